@@ -1,0 +1,54 @@
+//! Values, errors and Ctrl-C between Python and Rust.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use stepsize::Observer;
+
+/// Taking the interpreter's lock more often than this would slow other Python threads.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Bad input is a `ValueError`.
+pub fn value_error(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+/// Reads settings from dicts, lists, strings and numbers.
+pub fn from_python<T: DeserializeOwned>(value: &Bound<PyAny>) -> PyResult<T> {
+    pythonize::depythonize(value).map_err(value_error)
+}
+
+/// Writes a result as dicts, lists, strings and numbers.
+pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    Ok(pythonize::pythonize(py, value)?)
+}
+
+/// Stops the work when a signal handler raises, and keeps what it raised.
+struct Signals(Mutex<(Instant, Option<PyErr>)>);
+
+impl Observer for Signals {
+    fn proceed(&self, _: &str, _: u64, _: u64) -> bool {
+        let Ok(mut state) = self.0.lock() else { return false };
+        if state.1.is_none() && state.0.elapsed() > SIGNAL_INTERVAL {
+            *state = (Instant::now(), Python::attach(|py| py.check_signals()).err());
+        }
+        state.1.is_none()
+    }
+}
+
+/// Runs Rust work without the interpreter's lock, letting Ctrl-C stop it.
+pub fn run<T: Send>(
+    py: Python,
+    work: impl FnOnce(&dyn Observer) -> stepsize::Result<T> + Send,
+) -> PyResult<T> {
+    let signals = Signals(Mutex::new((Instant::now(), None)));
+    let result = py.detach(|| work(&signals));
+    match signals.0.into_inner() {
+        Ok((_, Some(raised))) => Err(raised),
+        _ => result.map_err(value_error),
+    }
+}

@@ -1,0 +1,14 @@
+//! Thin bindings: settings and results cross as plain Python values, and arrays are borrowed.
+
+mod bridge;
+mod data;
+mod plan;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    plan::register(module)?;
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! Borrowed feature matrices: dense in either order, or CSR, in f32 or f64.
+
+use std::ops::{Add, AddAssign, Mul, Range, Sub};
+
+use crate::Result;
+use crate::error::require;
+use crate::linalg::Blas;
+
+/// `f32` or `f64`.
+pub trait Float:
+    Blas
+    + bytemuck::Pod
+    + Default
+    + Send
+    + Sync
+    + PartialOrd
+    + Into<f64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + AddAssign
+{
+    /// The nearest value of this type.
+    fn from_f64(value: f64) -> Self;
+    /// Tags a typed matrix with its precision.
+    fn tag(storage: Storage<'_, Self>) -> Matrix<'_>;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value as f32
+    }
+
+    fn tag(storage: Storage<'_, Self>) -> Matrix<'_> {
+        Matrix::F32(storage)
+    }
+}
+
+impl Float for f64 {
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value
+    }
+
+    fn tag(storage: Storage<'_, Self>) -> Matrix<'_> {
+        Matrix::F64(storage)
+    }
+}
+
+/// How the values of a matrix lie in memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Layout<'a> {
+    RowMajor,
+    /// Column `j` starts at `j * stride`.
+    ColumnMajor {
+        stride: usize,
+    },
+    /// Row `i` holds the entries `starts[i]..starts[i + 1]`, in increasing column order.
+    Csr {
+        starts: &'a [usize],
+        indices: &'a [u32],
+    },
+}
+
+/// A matrix of one precision. The constructors of [`Matrix`] check its shape.
+#[derive(Debug, Clone, Copy)]
+pub struct Storage<'a, T> {
+    pub(crate) values: &'a [T],
+    pub(crate) layout: Layout<'a>,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+}
+
+impl<T: Float> Storage<'_, T> {
+    /// Calls `visit(column, value)` on each stored entry of a row.
+    #[inline(always)]
+    pub(crate) fn for_each_in_row(&self, row: usize, mut visit: impl FnMut(usize, T)) {
+        match self.layout {
+            Layout::RowMajor => {
+                let values = &self.values[row * self.columns..][..self.columns];
+                values.iter().enumerate().for_each(|(j, &x)| visit(j, x));
+            }
+            Layout::ColumnMajor { stride } => {
+                (0..self.columns).for_each(|j| visit(j, self.values[j * stride + row]));
+            }
+            Layout::Csr { starts, indices } => {
+                let span = starts[row]..starts[row + 1];
+                let entries = indices[span.clone()].iter().zip(&self.values[span]);
+                entries.for_each(|(&j, &x)| visit(j as usize, x));
+            }
+        }
+    }
+
+    /// Writes one row, less `shift`, to `out`.
+    #[inline(always)]
+    pub(crate) fn write_row<U: Float>(&self, row: usize, shift: &[U], out: &mut [U]) {
+        match self.layout {
+            Layout::RowMajor => {
+                let values = &self.values[row * self.columns..][..self.columns];
+                for ((out, &x), &shift) in out.iter_mut().zip(values).zip(shift) {
+                    *out = U::from_f64(x.into()) - shift;
+                }
+            }
+            _ => {
+                out.iter_mut().zip(shift).for_each(|(out, &shift)| *out = U::default() - shift);
+                self.for_each_in_row(row, |j, x| out[j] += U::from_f64(x.into()));
+            }
+        }
+    }
+
+    pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
+        let (values, layout) = match self.layout {
+            Layout::RowMajor => {
+                (&self.values[rows.start * self.columns..rows.end * self.columns], self.layout)
+            }
+            Layout::ColumnMajor { .. } => (&self.values[rows.start.min(self.values.len())..], self.layout),
+            Layout::Csr { starts, indices } => {
+                (self.values, Layout::Csr { starts: &starts[rows.start..=rows.end], indices })
+            }
+        };
+        Self { values, layout, rows: rows.len(), columns: self.columns }
+    }
+}
+
+/// A borrowed matrix whose rows are the examples. It is never copied whole.
+#[derive(Debug, Clone, Copy)]
+pub enum Matrix<'a> {
+    /// Single precision.
+    F32(Storage<'a, f32>),
+    /// Double precision.
+    F64(Storage<'a, f64>),
+}
+
+/// Runs one generic expression on a [`Matrix`] of either precision.
+macro_rules! with_storage {
+    ($matrix:expr, $storage:ident => $body:expr) => {
+        match $matrix {
+            $crate::Matrix::F32($storage) => $body,
+            $crate::Matrix::F64($storage) => $body,
+        }
+    };
+}
+pub(crate) use with_storage;
+
+impl<'a> Matrix<'a> {
+    /// A dense matrix stored row after row (C order).
+    pub fn row_major<T: Float>(values: &'a [T], rows: usize, columns: usize) -> Result<Self> {
+        Self::dense(Storage { values, layout: Layout::RowMajor, rows, columns })
+    }
+
+    /// A dense matrix stored column after column (Fortran order).
+    pub fn column_major<T: Float>(values: &'a [T], rows: usize, columns: usize) -> Result<Self> {
+        Self::dense(Storage { values, layout: Layout::ColumnMajor { stride: rows }, rows, columns })
+    }
+
+    fn dense<T: Float>(storage: Storage<'a, T>) -> Result<Self> {
+        let Storage { values, rows, columns, .. } = storage;
+        let count = values.len();
+        require!(rows.checked_mul(columns) == Some(count), "X has {count} values, not {rows} x {columns}");
+        Ok(T::tag(storage))
+    }
+
+    /// A sparse matrix: row `i` holds the entries `starts[i]..starts[i + 1]` of `indices` and
+    /// `values`, in increasing column order.
+    pub fn csr<T: Float>(
+        starts: &'a [usize],
+        indices: &'a [u32],
+        values: &'a [T],
+        columns: usize,
+    ) -> Result<Self> {
+        require!(
+            starts.is_sorted()
+                && starts.last().is_some_and(|&end| end <= values.len())
+                && indices.len() == values.len(),
+            "the sparse X's row starts, column indices and values do not fit together"
+        );
+        for (row, span) in starts.windows(2).enumerate() {
+            let used = &indices[span[0]..span[1]];
+            let rising = used.iter().zip(used.iter().skip(1)).fold(true, |all, (a, b)| all & (a < b));
+            require!(
+                rising && used.last().is_none_or(|&j| (j as usize) < columns),
+                "row {row} of the sparse X needs increasing column indices below {columns}"
+            );
+        }
+        let layout = Layout::Csr { starts, indices };
+        Ok(T::tag(Storage { values, layout, rows: starts.len() - 1, columns }))
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        with_storage!(self, x => x.rows)
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        with_storage!(self, x => x.columns)
+    }
+
+    /// Whether the matrix is stored as CSR.
+    pub fn is_sparse(&self) -> bool {
+        with_storage!(self, x => matches!(x.layout, Layout::Csr { .. }))
+    }
+
+    /// The number of stored values.
+    pub fn stored(&self) -> usize {
+        with_storage!(self, x => match x.layout {
+            Layout::Csr { starts, .. } => starts[x.rows] - starts[0],
+            _ => x.rows * x.columns,
+        })
+    }
+
+    /// Calls `visit(column, value)` on each stored entry of a row.
+    pub fn for_each_in_row(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Self::F32(x) => x.for_each_in_row(row, |j, value| visit(j, value.into())),
+            Self::F64(x) => x.for_each_in_row(row, visit),
+        }
+    }
+
+    /// A view of some consecutive rows.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        with_storage!(self, x => Float::tag(x.slice(rows)))
+    }
+}

@@ -1,0 +1,129 @@
+//! The user's rows, borrowed, and the options that turn them into a least-squares problem.
+
+mod matrix;
+mod scaling;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub use matrix::{Float, Matrix, Storage};
+pub(crate) use matrix::{Layout, with_storage};
+pub use scaling::Scaling;
+
+use crate::Result;
+use crate::error::require;
+
+/// Features, targets and optional row weights.
+#[derive(Debug, Clone, Copy)]
+pub struct Data<'a> {
+    pub(crate) x: Matrix<'a>,
+    pub(crate) y: &'a [f64],
+    pub(crate) targets: usize,
+    pub(crate) weights: Option<&'a [f64]>,
+}
+
+impl<'a> Data<'a> {
+    /// Pairs `x` with `targets` values of `y` for each row, stored row after row.
+    pub fn new(x: Matrix<'a>, y: &'a [f64], targets: usize) -> Result<Self> {
+        require!(targets > 0, "y has no columns");
+        let (rows, found) = (x.rows(), y.len() / targets);
+        require!(rows.checked_mul(targets) == Some(y.len()), "X has {rows} rows but y has {found}");
+        Ok(Self { x, y, targets, weights: None })
+    }
+
+    /// Weights the rows. A weight of 3 acts as three copies of its row, and 0 as none.
+    pub fn with_weights(self, weights: &'a [f64]) -> Result<Self> {
+        let (rows, found) = (self.x.rows(), weights.len());
+        require!(rows == found, "X has {rows} rows but there are {found} weights");
+        for (row, weight) in weights.iter().enumerate() {
+            require!(
+                weight.is_finite() && *weight >= 0.0,
+                "the weight of row {row} is {weight}; weights must be finite and not negative"
+            );
+        }
+        Ok(Self { weights: Some(weights), ..self })
+    }
+
+    /// The features.
+    pub fn x(&self) -> Matrix<'a> {
+        self.x
+    }
+
+    /// The targets of one row.
+    #[inline]
+    pub fn y(&self, row: usize) -> &'a [f64] {
+        &self.y[row * self.targets..][..self.targets]
+    }
+
+    /// The weight of one row.
+    #[inline]
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// The number of targets.
+    pub fn targets(&self) -> usize {
+        self.targets
+    }
+
+    /// A view of some consecutive rows.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self {
+            x: self.x.slice(rows.clone()),
+            y: &self.y[rows.start * self.targets..rows.end * self.targets],
+            targets: self.targets,
+            weights: self.weights.map(|weights| &weights[rows]),
+        }
+    }
+}
+
+/// A linear model, in the units of the columns as given.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Coefficients {
+    /// One list of column coefficients for each target.
+    pub coef: Vec<Vec<f64>>,
+    /// One intercept for each target.
+    pub intercept: Vec<f64>,
+}
+
+/// What is minimised, and from where: ½ mean (x·w − y)² + ½ ridge ‖w‖², summed over targets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Add a column of ones, which is not penalised.
+    pub intercept: bool,
+    /// Divide each column by its standard deviation and, with an intercept, centre it.
+    /// The rate and the ridge then apply to the standardised columns.
+    pub standardize: bool,
+    /// The strength of the L2 penalty.
+    pub ridge: f64,
+    /// Where training starts; zero if absent.
+    pub start: Option<Coefficients>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { intercept: true, standardize: false, ridge: 0.0, start: None }
+    }
+}
+
+impl Options {
+    /// Checks the options against the shape of the data.
+    pub(crate) fn check(&self, columns: usize, targets: usize) -> Result<()> {
+        let ridge = self.ridge;
+        require!(ridge.is_finite() && ridge >= 0.0, "ridge is {ridge}; it must be finite and not negative");
+        require!(columns > 0, "X has no columns");
+        let Some(Coefficients { coef, intercept }) = &self.start else { return Ok(()) };
+        require!(
+            coef.len() == targets && intercept.len() == targets && coef.iter().all(|w| w.len() == columns),
+            "the start needs {columns} coefficients and an intercept for each of {targets} targets"
+        );
+        require!(coef.iter().flatten().chain(intercept).all(|w| w.is_finite()), "the start must be finite");
+        require!(
+            self.intercept || intercept.iter().all(|&b| b == 0.0),
+            "the start has an intercept but the model has none"
+        );
+        Ok(())
+    }
+}

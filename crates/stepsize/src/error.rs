@@ -1,0 +1,45 @@
+//! What can go wrong, in words that name the cause.
+
+/// The library's one error type.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument is out of range, or shapes disagree.
+    #[error("{0}")]
+    Invalid(String),
+    /// A cell holds NaN or infinity. Rows and columns count from 0.
+    #[error("{array} holds {value} at row {row}, column {column}; every value must be finite")]
+    NotFinite {
+        /// `"X"` or `"y"`.
+        array: &'static str,
+        /// The cell's row.
+        row: u64,
+        /// The cell's column.
+        column: usize,
+        /// What the cell holds.
+        value: f64,
+    },
+    /// The theory does not cover this combination.
+    #[error("not covered: {0}")]
+    NotCovered(String),
+    /// A [`Source`](crate::pass::Source) failed to deliver its rows.
+    #[error("{0}")]
+    Source(String),
+    /// An [`Observer`](crate::Observer) asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// A result with this library's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::Invalid(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

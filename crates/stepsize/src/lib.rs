@@ -1,0 +1,15 @@
+//! Forecasts SGD on least squares from the data, without training.
+
+mod curve;
+mod data;
+mod error;
+mod linalg;
+mod observe;
+pub mod pass;
+mod plan;
+
+pub use curve::Curve;
+pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
+pub use error::{Error, Result};
+pub use observe::{Observer, Silent};
+pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};

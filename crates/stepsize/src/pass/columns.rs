@@ -1,0 +1,166 @@
+//! The first pass: counts, means and variances, and the check that every value is finite.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pass, Source, Summary, check_width, mismatch};
+use crate::data::{Layout, with_storage};
+use crate::error::require;
+use crate::{Data, Error, Float, Matrix, Result, Storage};
+
+/// Values past this size overflow f64 in their fourth moments.
+const LARGEST_VALUE: f64 = 1e60;
+
+/// The weighted means and spreads of some columns.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Moments {
+    /// The sum of the row weights.
+    pub weight: f64,
+    /// Each column's mean.
+    pub mean: Vec<f64>,
+    /// Each column's weighted sum of squares about its mean: exactly 0 for a constant column.
+    pub spread: Vec<f64>,
+}
+
+impl Moments {
+    /// The variance of column `j`.
+    pub fn variance(&self, j: usize) -> f64 {
+        self.spread[j] / self.weight
+    }
+
+    /// Sums about the first counted row, which keeps the cancellation small.
+    fn of<T: Float>(x: &Storage<T>, chunk: &Data) -> Self {
+        let counted = || (0..x.rows).map(|i| (i, chunk.weight(i))).filter(|&(_, weight)| weight > 0.0);
+        let weight: f64 = counted().map(|(_, weight)| weight).sum();
+        let [mut origin, mut sum, mut squares] = [(); 3].map(|()| vec![0.0; x.columns]);
+        let Some((first, _)) = counted().next() else { return Self { weight, mean: sum, spread: squares } };
+        x.for_each_in_row(first, |j, value| origin[j] = value.into());
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || match x.layout {
+                Layout::RowMajor => {
+                    for (i, weight) in counted() {
+                        let row = x.values[i * x.columns..][..x.columns].iter().zip(&origin);
+                        for ((&value, origin), (sum, squares)) in row.zip(sum.iter_mut().zip(&mut squares)) {
+                            let gap = value.into() - origin;
+                            *sum += weight * gap;
+                            *squares += weight * gap * gap;
+                        }
+                    }
+                }
+                _ => {
+                    let mut absent = vec![weight; x.columns];
+                    for (i, weight) in counted() {
+                        x.for_each_in_row(i, |j, value| {
+                            let gap = value.into() - origin[j];
+                            sum[j] += weight * gap;
+                            squares[j] += weight * gap * gap;
+                            absent[j] -= weight;
+                        });
+                    }
+                    for j in (0..x.columns).filter(|&j| absent[j] > 1e-12 * weight) {
+                        sum[j] -= absent[j] * origin[j];
+                        squares[j] += absent[j] * origin[j] * origin[j];
+                    }
+                }
+            },
+        );
+        Self {
+            weight,
+            mean: origin.iter().zip(&sum).map(|(origin, sum)| origin + sum / weight).collect(),
+            spread: squares
+                .iter()
+                .zip(&sum)
+                .map(|(squares, sum)| (squares - sum * sum / weight).abs())
+                .collect(),
+        }
+    }
+
+    /// Names the first cell that is not finite, if the sums show that there is one.
+    fn check(&self, array: &'static str, values: Matrix, chunk: &Data, first_row: u64) -> Result<()> {
+        let size =
+            |j: usize| self.mean[j].abs() + (self.spread[j] / self.weight.max(f64::MIN_POSITIVE)).sqrt();
+        let Some(suspect) = (0..self.mean.len()).find(|&j| size(j).is_nan() || size(j) > LARGEST_VALUE)
+        else {
+            return Ok(());
+        };
+        for i in (0..values.rows()).filter(|&i| chunk.weight(i) > 0.0) {
+            let mut found = None;
+            values.for_each_in_row(i, |column, value| {
+                if !value.is_finite() {
+                    found.get_or_insert(Error::NotFinite { array, row: first_row + i as u64, column, value });
+                }
+            });
+            found.map_or(Ok(()), Err)?;
+        }
+        Err(Error::Invalid(format!("column {suspect} of {array} holds values past 1e60; rescale it")))
+    }
+
+    fn merge(mut self, other: &Self) -> Result<Self> {
+        check_width(self.mean.len(), other.mean.len())?;
+        if other.weight > 0.0 {
+            let share = other.weight / (self.weight + other.weight);
+            for j in 0..self.mean.len() {
+                let gap = other.mean[j] - self.mean[j];
+                self.spread[j] += other.spread[j] + gap * gap * self.weight * share;
+                self.mean[j] += gap * share;
+            }
+            self.weight += other.weight;
+        }
+        Ok(self)
+    }
+}
+
+/// The size of the data and the moments of its columns. Rows of weight 0 do not count.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ColumnStats {
+    /// The number of rows.
+    pub rows: u64,
+    /// The number of stored values of X.
+    pub stored: u64,
+    /// The moments of the features.
+    pub x: Moments,
+    /// The moments of the targets.
+    pub y: Moments,
+}
+
+impl ColumnStats {
+    /// Runs the pass over a whole source, which must have rows.
+    pub fn gather(source: &dyn Source) -> Result<Self> {
+        let Summary::Columns(stats) = source.sweep(&Pass::Columns)? else { return Err(mismatch()) };
+        require!(stats.rows > 0, "the data has no rows (or all of their weights are zero)");
+        Ok(stats)
+    }
+
+    pub(super) fn of(chunk: &Data, first_row: u64) -> Result<Self> {
+        let rows = chunk.x.rows();
+        let moments = |array, values: Matrix| {
+            let moments = with_storage!(&values, storage => Moments::of(storage, chunk));
+            moments.check(array, values, chunk, first_row).map(|()| moments)
+        };
+        Ok(Self {
+            rows: (0..rows).filter(|&i| chunk.weight(i) > 0.0).count() as u64,
+            stored: chunk.x.stored() as u64,
+            x: moments("X", chunk.x)?,
+            y: moments("y", Matrix::row_major(chunk.y, rows, chunk.targets)?)?,
+        })
+    }
+
+    pub(super) fn merge(self, other: Self) -> Result<Self> {
+        Ok(Self {
+            rows: self.rows + other.rows,
+            stored: self.stored + other.stored,
+            x: self.x.merge(&other.x)?,
+            y: self.y.merge(&other.y)?,
+        })
+    }
+
+    /// The number of features.
+    pub fn columns(&self) -> usize {
+        self.x.mean.len()
+    }
+
+    /// The number of targets.
+    pub fn targets(&self) -> usize {
+        self.y.mean.len()
+    }
+}

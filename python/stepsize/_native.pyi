@@ -1,0 +1,9 @@
+from typing import Any
+
+from ._data import Array
+
+__version__: str
+
+def check_plan(plan: dict[str, Any]) -> None: ...
+def plan_rates(plan: dict[str, Any], rows: int | None) -> Array: ...
+def robbins_monro(plan: dict[str, Any]) -> bool: ...

@@ -1,0 +1,92 @@
+"""The description of an SGD run, and the loss over one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._data import Array
+
+
+def plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that are given, with NumPy values as Python's own and whole floats as integers."""
+
+    def convert(value: Any) -> Any:
+        value = np.asarray(value).tolist()
+        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+    given = {name: convert(value) for name, value in settings.items() if value is not None}
+    for name in given.keys() & {"batch", "steps", "warmup"}:
+        if not isinstance(given[name], int) or given[name] < 0:
+            raise ValueError(f"{name} is {given[name]!r}; it must be a whole number and not negative")
+    return given
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An SGD run on ½ mean (x·w − y)², to forecast or to train.
+
+    Args:
+        lr: The rate that the schedule's factors multiply.
+        batch: Rows in each step.
+        steps: The length in steps. It takes precedence over `epochs`.
+        epochs: The length in epochs of `rows // batch` steps.
+        schedule: "constant", "linear", "cosine", "step:STAGES:FACTOR", "1/t:SCALE", "1/sqrt(t):SCALE",
+            "wsd:WARMUP:DECAY" (the numbers are optional), or a list of factors on `lr`.
+        warmup: The first steps, over which the rate rises linearly to `lr`.
+        momentum: As in `torch.optim.SGD`.
+        nesterov: As in `torch.optim.SGD`.
+        averaging: "none", "tail:SHARE" or "ema:DECAY": which weights the run returns.
+        sampling: "shuffle", "iid" or "row-norm".
+    """
+
+    lr: float
+    batch: int = 1
+    steps: int | None = None
+    epochs: float | None = None
+    schedule: str | Sequence[float] = "constant"
+    warmup: int = 0
+    momentum: float = 0.0
+    nesterov: bool = False
+    averaging: str = "none"
+    sampling: str = "shuffle"
+
+    def __post_init__(self) -> None:
+        _native.check_plan(self.to_dict())
+
+    @classmethod
+    def from_rates(cls, rates: Sequence[float], batch: int = 1, **rest: Any) -> Plan:
+        """The plan that takes one step at each of `rates`."""
+        return cls(lr=1.0, batch=batch, steps=len(rates), schedule=tuple(map(float, rates)), **rest)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan as plain values; `Plan(**values)` restores it."""
+        return plain(vars(self))
+
+    def rates(self, rows: int | None = None) -> Array:
+        """The rate of every step. A plan in epochs needs the number of `rows`."""
+        return _native.plan_rates(self.to_dict(), rows)
+
+    @property
+    def robbins_monro(self) -> bool:
+        """Whether the rates, continued for ever, sum to infinity while their squares do not."""
+        return _native.robbins_monro(self.to_dict())
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The loss on all rows after some numbers of steps, from 0. It is infinite after a blow-up."""
+
+    steps: NDArray[np.int64]
+    loss: Array
+    final_loss: float
+
+
+def arrays(result: dict[str, Any]) -> dict[str, Any]:
+    """A flat result of the core with its lists as arrays."""
+    return {name: np.array(value) if isinstance(value, list) else value for name, value in result.items()}
