@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stepsize::Observer;
@@ -25,6 +26,16 @@ pub fn from_python<T: DeserializeOwned>(value: &Bound<PyAny>) -> PyResult<T> {
 /// Writes a result as dicts, lists, strings and numbers.
 pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
     Ok(pythonize::pythonize(py, value)?)
+}
+
+/// Packs a value to travel between processes that run the same version.
+pub fn to_bytes<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyBytes>> {
+    Ok(PyBytes::new(py, &postcard::to_stdvec(value).map_err(value_error)?))
+}
+
+/// Unpacks what [`to_bytes`] wrote.
+pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {
+    postcard::from_bytes(bytes).map_err(value_error)
 }
 
 /// Stops the work when a signal handler raises, and keeps what it raised.

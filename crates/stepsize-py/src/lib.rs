@@ -3,6 +3,7 @@
 mod bridge;
 mod data;
 mod plan;
+mod theory;
 
 use pyo3::prelude::*;
 
@@ -10,5 +11,6 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     plan::register(module)?;
+    theory::register(module)?;
     Ok(())
 }

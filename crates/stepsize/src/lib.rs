@@ -7,6 +7,7 @@ mod linalg;
 mod observe;
 pub mod pass;
 mod plan;
+pub mod theory;
 
 pub use curve::Curve;
 pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
