@@ -4,10 +4,22 @@ from importlib import import_module
 from types import ModuleType
 
 from . import theory
+from ._model import Model
 from ._native import __version__
 from ._plan import Curve, Plan
+from ._train import Run, Verified, train, verify
 
-__all__ = ["Curve", "Plan", "__version__", "theory"]
+__all__ = [
+    "Curve",
+    "Model",
+    "Plan",
+    "Run",
+    "Verified",
+    "__version__",
+    "theory",
+    "train",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,6 +1,6 @@
 from typing import Any, final
 
-from ._data import Array
+from ._data import Array, Rows
 
 __version__: str
 
@@ -24,3 +24,10 @@ class RankEstimator:
     def to_bytes(self) -> bytes: ...
     @staticmethod
     def from_bytes(bytes: bytes) -> RankEstimator: ...
+
+def train(
+    rows: Rows, options: dict[str, Any], plan: dict[str, Any], settings: dict[str, Any]
+) -> dict[str, Any]: ...
+def verify(
+    rows: Rows, options: dict[str, Any], plan: dict[str, Any], runs: int, seed: int
+) -> dict[str, Any]: ...

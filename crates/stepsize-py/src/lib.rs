@@ -4,6 +4,7 @@ mod bridge;
 mod data;
 mod plan;
 mod theory;
+mod train;
 
 use pyo3::prelude::*;
 
@@ -12,5 +13,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     plan::register(module)?;
     theory::register(module)?;
+    train::register(module)?;
     Ok(())
 }

@@ -3,14 +3,19 @@
 mod curve;
 mod data;
 mod error;
+#[cfg(test)]
+mod fixture;
+mod kernel;
 mod linalg;
 mod observe;
 pub mod pass;
 mod plan;
 pub mod theory;
+mod train;
 
 pub use curve::Curve;
 pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
 pub use error::{Error, Result};
 pub use observe::{Observer, Silent};
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};
+pub use train::{Optimizer, Run, RunStatus, TrainSettings, Verified, train, verify};

@@ -7,6 +7,7 @@ use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
+use crate::kernel::Lanes;
 use crate::{Error, Result};
 
 /// Products with fewer multiplications than this finish before threads wake.
@@ -26,7 +27,7 @@ pub(crate) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
 }
 
 /// Matrix products in one precision.
-pub trait Blas: Sized {
+pub trait Blas: Lanes {
     /// `out (+)= a b`.
     fn multiply(out: MatMut<Self>, accum: Accum, a: MatRef<Self>, b: MatRef<Self>, par: Par);
     /// The lower triangle of `out (+)= a aᵀ`.

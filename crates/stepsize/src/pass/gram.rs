@@ -39,6 +39,14 @@ impl Gram {
         }))
     }
 
+    /// The relative rounding error of the products on this matrix.
+    pub(crate) fn precision(x: Matrix) -> f64 {
+        match x {
+            Matrix::F32(_) if x.columns() >= SINGLE_PRECISION_WIDTH => f32::EPSILON.into(),
+            _ => f64::EPSILON,
+        }
+    }
+
     pub(super) fn sum(&self, chunk: &Data) -> Result<Vec<f64>> {
         check_width(self.shift.len(), chunk.x.columns() + chunk.targets)?;
         Ok(match chunk.x {

@@ -43,6 +43,19 @@ impl ProductSum {
 }
 
 impl Product {
+    /// From each model's list of coefficients.
+    pub(crate) fn new(coef: &[Vec<f64>], intercept: Vec<f64>, target: Vec<Option<usize>>) -> Self {
+        let columns = coef.first().map_or(0, Vec::len);
+        let mut table = Vec::with_capacity(columns * coef.len());
+        (0..columns).for_each(|j| table.extend(coef.iter().map(|model| model[j])));
+        Self { coef: table, intercept, target }
+    }
+
+    /// Σ r² for each model, without the gradients.
+    pub(crate) fn squares(&self, data: &Data) -> Vec<f64> {
+        with_storage!(&data.x, x => self.sum_in(x, data, false)).squares
+    }
+
     /// Runs the pass over a whole source.
     pub(crate) fn gather(self, source: &dyn Source) -> Result<ProductSum> {
         let Summary::Product(sum) = source.sweep(&Pass::Product(self))? else { return Err(mismatch()) };
@@ -51,10 +64,10 @@ impl Product {
 
     pub(super) fn sum(&self, chunk: &Data) -> Result<ProductSum> {
         check_width(self.coef.len(), chunk.x.columns() * self.intercept.len())?;
-        Ok(with_storage!(&chunk.x, x => self.sum_in(x, chunk)))
+        Ok(with_storage!(&chunk.x, x => self.sum_in(x, chunk, true)))
     }
 
-    fn sum_in<T: Float>(&self, x: &Storage<T>, chunk: &Data) -> ProductSum {
+    fn sum_in<T: Float>(&self, x: &Storage<T>, chunk: &Data, gradients: bool) -> ProductSum {
         let models = self.intercept.len();
         let coef: Vec<T> = self.coef.iter().map(|&w| T::from_f64(w)).collect();
         let mut gradient = vec![T::default(); coef.len()];
@@ -70,12 +83,15 @@ impl Product {
                 let (weight, y) = (chunk.weight(i), chunk.y(i));
                 for (k, output) in outputs.iter_mut().enumerate() {
                     let r = (*output).into() + self.intercept[k] - self.target[k].map_or(0.0, |t| y[t]);
+                    let r = if weight > 0.0 { r } else { 0.0 };
                     residual[k] += weight * r;
                     squares[k] += weight * r * r;
                     *output = T::from_f64(weight * r);
                 }
             }
-            block.add_transposed_times(outputs, models, &mut gradient);
+            if gradients {
+                block.add_transposed_times(outputs, models, &mut gradient);
+            }
         }
         ProductSum { gradient: gradient.into_iter().map(Into::into).collect(), residual, squares }
     }

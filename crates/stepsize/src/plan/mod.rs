@@ -174,7 +174,7 @@ impl Timeline<'_> {
 }
 
 /// Splits `name:1:2`.
-fn name_and_numbers(text: &str) -> Result<(String, Vec<f64>)> {
+pub(crate) fn name_and_numbers(text: &str) -> Result<(String, Vec<f64>)> {
     let mut parts = text.split(':').map(str::trim);
     let name = parts.next().unwrap_or_default().to_lowercase();
     let number = |part: &str| {

@@ -1,0 +1,97 @@
+//! The SIMD loops, each written once for both precisions and every instruction set.
+//!
+//! Everything here is inlined into a [`with_simd`] block, which picks the instructions at run time.
+
+mod dense;
+mod lanes;
+mod sparse;
+
+pub(crate) use dense::{add_rows, dots};
+pub use lanes::Lanes;
+pub(crate) use lanes::{Aligned, LINE};
+pub(crate) use sparse::{sparse_add, sparse_dot};
+
+/// The best instruction set of this machine.
+#[cfg(not(test))]
+#[inline]
+pub(crate) fn arch() -> pulp::Arch {
+    pulp::Arch::new()
+}
+#[cfg(test)]
+pub(crate) use testing::{arch, on_each_arch};
+
+/// Compiles an expression for each instruction set, and runs the best one with its token bound.
+macro_rules! with_simd {
+    ($simd:ident => $body:expr) => {
+        match $crate::kernel::arch() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "aarch64")]
+            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            _ => {
+                let $simd = pulp::Scalar::new();
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_simd;
+
+/// Starts to fetch the cache line of `values[index]`, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch is a hint that never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, index);
+}
+
+/// Starts to fetch all of `values`.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(values: &[T]) {
+    let line = 64 / size_of::<T>();
+    (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
+}
+
+#[cfg(test)]
+mod testing {
+    use std::cell::Cell;
+
+    use pulp::Arch;
+
+    thread_local!(static ARCH: Cell<Arch> = Cell::new(Arch::new()));
+
+    pub(crate) fn arch() -> Arch {
+        ARCH.get()
+    }
+
+    /// Runs a check with each instruction set that this machine has.
+    pub(crate) fn on_each_arch(mut check: impl FnMut()) {
+        #[cfg(target_arch = "x86_64")]
+        let narrower = pulp::x86::V3::try_new().map(Arch::V3);
+        #[cfg(not(target_arch = "x86_64"))]
+        let narrower = None;
+        for arch in [Some(Arch::Scalar), narrower, Some(Arch::new())].into_iter().flatten() {
+            ARCH.set(arch);
+            check();
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Products of one sparse row with `K` interleaved vectors.
+#![allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
+
+/// `Σ value · table[index]`.
+#[inline(always)]
+pub(crate) fn sparse_dot<T: Copy + Into<f64>, const K: usize>(
+    indices: &[u32],
+    values: &[T],
+    table: &[[f64; K]],
+) -> [f64; K] {
+    let mut chains = [[0.0; K]; 4];
+    let ((index_fours, index_rest), (value_fours, value_rest)) =
+        (indices.as_chunks::<4>(), values.as_chunks::<4>());
+    for (indices, values) in index_fours.iter().zip(value_fours) {
+        for c in 0..4 {
+            add_scaled(&mut chains[c], values[c].into(), &table[indices[c] as usize]);
+        }
+    }
+    for (&index, &value) in index_rest.iter().zip(value_rest) {
+        add_scaled(&mut chains[0], value.into(), &table[index as usize]);
+    }
+    std::array::from_fn(|k| (chains[0][k] + chains[1][k]) + (chains[2][k] + chains[3][k]))
+}
+
+/// `table[index] += value · gains[index] · factors`, with gains of 1 if there are none.
+#[inline(always)]
+pub(crate) fn sparse_add<T: Copy + Into<f64>, const K: usize>(
+    indices: &[u32],
+    values: &[T],
+    gains: Option<&[f64]>,
+    factors: [f64; K],
+    table: &mut [[f64; K]],
+) {
+    let entries = indices.iter().zip(values).map(|(&index, &value)| (index as usize, value.into()));
+    match gains {
+        None => entries.for_each(|(j, value)| add_scaled(&mut table[j], value, &factors)),
+        Some(gains) => entries.for_each(|(j, value)| add_scaled(&mut table[j], value * gains[j], &factors)),
+    }
+}
+
+#[inline(always)]
+fn add_scaled<const K: usize>(sum: &mut [f64; K], factor: f64, term: &[f64; K]) {
+    for k in 0..K {
+        sum[k] += factor * term[k];
+    }
+}

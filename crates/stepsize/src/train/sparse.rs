@@ -1,0 +1,106 @@
+//! Sparse rows, whose scaling is moved onto the weights so that they stay sparse.
+
+use pulp::Simd;
+
+use super::draws::Draws;
+use super::eager::Batches;
+use super::setup::Setup;
+use crate::data::Layout;
+use crate::kernel::{prefetch, prefetch_all, sparse_add, sparse_dot};
+use crate::linalg::dot;
+use crate::{Float, Scaling, Storage};
+
+#[derive(Clone, Copy)]
+pub(crate) struct SparseRows<'a, T> {
+    starts: &'a [usize],
+    indices: &'a [u32],
+    values: &'a [T],
+}
+
+impl<'a, T: Float> SparseRows<'a, T> {
+    pub(crate) fn new(x: &Storage<'a, T>) -> Option<Self> {
+        let Layout::Csr { starts, indices } = x.layout else { return None };
+        Some(Self { starts, indices, values: x.values })
+    }
+
+    /// The column indices and values of a row.
+    #[inline(always)]
+    pub(crate) fn row(&self, row: usize) -> (&'a [u32], &'a [T]) {
+        let span = self.starts[row]..self.starts[row + 1];
+        (&self.indices[span.clone()], &self.values[span])
+    }
+
+    /// Starts to fetch a row that is needed soon, and the place of one that is needed later.
+    #[inline(always)]
+    pub(crate) fn fetch(&self, soon: usize, later: usize) {
+        let (indices, values) = self.row(soon);
+        prefetch_all(indices);
+        prefetch_all(values);
+        prefetch(self.starts, later);
+    }
+
+    /// Draws a row's number, and starts to fetch later rows.
+    #[inline(always)]
+    pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> usize {
+        let row = draws.next();
+        self.fetch(draws.ahead(3), draws.ahead(8));
+        prefetch(setup.data.y, draws.ahead(8) * setup.data.targets);
+        row
+    }
+}
+
+/// Gradients of sparse batches, at a cost of their nonzeros and one visit to each column.
+pub(super) struct SparseBatches<'a, T> {
+    setup: &'a Setup<'a>,
+    rows: SparseRows<'a, T>,
+    /// The weights and the summed gradient, for the columns as given.
+    given: Vec<f64>,
+    sum: Vec<f64>,
+}
+
+impl<'a, T> SparseBatches<'a, T> {
+    pub(super) fn new(setup: &'a Setup<'a>, rows: SparseRows<'a, T>) -> Self {
+        Self { setup, rows, given: vec![0.0; setup.start.len()], sum: vec![0.0; setup.start.len()] }
+    }
+}
+
+impl<T: Float> Batches for SparseBatches<'_, T> {
+    #[inline(always)]
+    fn add_gradient<S: Simd>(
+        &mut self,
+        _: S,
+        draws: &mut Draws,
+        weights: &[f64],
+        gradient: &mut [f64],
+    ) -> f64 {
+        let setup = self.setup;
+        let (width, columns, Scaling { shift, scale }) = (setup.width, setup.columns(), &setup.scaling);
+        for (given, weights) in self.given.chunks_exact_mut(width).zip(weights.chunks_exact(width)) {
+            given.iter_mut().zip(weights).zip(scale).for_each(|((given, w), scale)| *given = w * scale);
+            given[columns] = weights[columns] - dot(&given[..columns], shift);
+        }
+        self.sum.fill(0.0);
+        let (batch, mut squares) = (setup.timeline.plan.batch, 0.0);
+        for _ in 0..batch {
+            let row = self.rows.draw(draws, setup);
+            let (indices, values) = self.rows.row(row);
+            for (target, y) in setup.data.y(row).iter().enumerate() {
+                let (given, sum) = (&self.given[target * width..], &mut self.sum[target * width..]);
+                let residual = sparse_dot(indices, values, given.as_chunks::<1>().0)[0] + given[columns] - y;
+                let corrected = residual * setup.correction(row);
+                sparse_add(indices, values, None, [corrected], sum.as_chunks_mut().0);
+                sum[columns] += corrected;
+                squares += corrected * residual;
+            }
+        }
+        let share = 1.0 / batch as f64;
+        for (gradient, sum) in gradient.chunks_exact_mut(width).zip(self.sum.chunks_exact(width)) {
+            let total = sum[columns];
+            for ((g, sum), (shift, scale)) in gradient.iter_mut().zip(sum).zip(shift.iter().zip(scale)) {
+                *g += (sum - shift * total) * scale * share;
+            }
+            gradient[columns] += setup.one() * total * share;
+        }
+        squares
+    }
+}

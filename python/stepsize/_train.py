@@ -1,0 +1,99 @@
+"""Real runs of a plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from . import _native
+from ._data import Array, options, rows
+from ._model import Model, model_fields, whole
+from ._plan import Curve, Plan, arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Model):
+    """The result of `train`. Its weights are those at the last finite point of the curve.
+
+    Attributes:
+        curve: The loss on all rows, ridge included, at the same steps as a forecast's.
+        status: "diverged" if the run blew up, or ended above its start at a rate past the limit.
+        steps: The steps taken: fewer than planned if the run was stopped for blowing up.
+        max_lr: The largest stable rate, if an SGD run diverged.
+        message: The outcome in words.
+    """
+
+    curve: Curve
+    status: Literal["finished", "diverged"]
+    steps: int
+    max_lr: float | None
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Verified(Curve):
+    """The result of `verify`: the mean curve of several runs, and a band for their spread.
+
+    Attributes:
+        low: The k-th smallest loss among the runs, at each step.
+        high: The k-th largest.
+        share: The chance that one more run lies in the band at a given step.
+        runs: The number of runs.
+        diverged: How many of them diverged.
+    """
+
+    low: Array
+    high: Array
+    share: float
+    runs: int
+    diverged: int
+
+
+def train(
+    X: Any,
+    y: Any,
+    plan: Plan,
+    seed: int = 0,
+    intercept: bool = True,
+    standardize: bool = False,
+    ridge: float = 0.0,
+    weights: Any = None,
+    start: Any = None,
+    optimizer: str = "sgd",
+) -> Run:
+    """Runs `plan` on ½ mean (x·w − y)² + ½ ridge ‖w‖².
+
+    Args:
+        X: The rows: an array, a data frame or a SciPy sparse matrix.
+        y: A vector, or one column for each target.
+        plan: The rate, batch size, length and the rest.
+        seed: Decides the order of the rows.
+        intercept: Add a column of ones, which is not penalised.
+        standardize: Train on standardised columns. The rate and the ridge apply to those.
+        ridge: The strength of the L2 penalty.
+        weights: A weight of 3 acts as three copies of its row.
+        start: Coefficients, or an earlier result, to start from in place of zeros.
+        optimizer: "sgd", "adagrad:EPS", "adadelta:RHO:EPS", "adam:BETA1:BETA2:EPS" (the numbers are
+            optional), or a matrix step size: "diagonal" or "newton".
+    """
+    data, settings = rows(X, y, weights), {"seed": whole(seed, "seed"), "optimizer": optimizer}
+    run = _native.train(data, options(intercept, standardize, ridge, start), plan.to_dict(), settings)
+    return Run(**model_fields(run, data.one_target) | {"curve": Curve(**arrays(run["curve"]))})
+
+
+def verify(
+    X: Any,
+    y: Any,
+    plan: Plan,
+    runs: int = 9,
+    seed: int = 0,
+    intercept: bool = True,
+    standardize: bool = False,
+    ridge: float = 0.0,
+    weights: Any = None,
+    start: Any = None,
+) -> Verified:
+    """Runs `plan` with the seeds `seed`, `seed + 1`, …, on all threads. The arguments are `train`'s."""
+    problem = rows(X, y, weights), options(intercept, standardize, ridge, start)
+    result = _native.verify(*problem, plan.to_dict(), whole(runs, "runs"), whole(seed, "seed"))
+    return Verified(**arrays(result))
