@@ -1,1 +1,35 @@
-//! x
+//! Files for stepsize: data in the formats that people have, and saved profiles, plans and models.
+//!
+//! [`Dataset::read`] gives rows that the library can use, whether or not they fit in memory.
+
+mod account;
+mod chunk;
+mod dataset;
+mod formats;
+mod input;
+mod memory;
+mod message;
+mod model;
+mod options;
+mod saved;
+mod table;
+mod text;
+
+pub use account::{Account, LeftOut, OneHot};
+pub use chunk::Chunk;
+pub use dataset::{Dataset, Lines};
+pub use memory::economise_address_space;
+pub use message::{count, grouped};
+pub use model::{Model, Predicted};
+pub use options::{Decimal, Delimiter, Format, Missing, ReadOptions, TextOptions};
+pub use saved::{Saved, is_saved, write_atomically};
+pub use table::{Encoding, Feature};
+
+/// The most columns that a table may have, before and after its text becomes one-hot.
+pub const MAX_COLUMNS: usize = 1_000_000;
+/// The most categories that one column may have.
+pub const MAX_LEVELS: usize = 10_000;
+/// The most columns that a sparse matrix may have.
+pub const MAX_SPARSE_COLUMNS: usize = 100_000_000;
+/// The most bytes in one row of a text file.
+pub const MAX_ROW_BYTES: usize = 32 << 20;

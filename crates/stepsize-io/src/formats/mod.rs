@@ -1,0 +1,67 @@
+//! Tells a file's format from its content, and opens it.
+
+mod libsvm;
+mod market;
+mod npy;
+mod npz;
+mod parquet;
+mod sparse;
+
+use std::path::Path;
+
+use stepsize::{Observer, Result};
+
+pub(crate) use sparse::Sparse;
+
+use crate::input::{Input, name_of, read_more};
+use crate::message::{in_file, refuse};
+use crate::table::{Table, Targets};
+use crate::text::TextTable;
+use crate::{Format, ReadOptions, TextOptions};
+
+/// A binary table is read in blocks of about this many cells.
+const BLOCK_CELLS: usize = 1 << 18;
+
+pub(crate) enum Opened<'a> {
+    Table(Box<dyn Table + 'a>),
+    Sparse(Sparse<'a>),
+}
+
+fn format_of(input: &Input) -> Result<Format> {
+    let mut start = Vec::new();
+    read_more(&mut input.text()?, &mut start, 16 << 10)?;
+    let magic = [
+        (&b"PAR1\x15"[..], Format::Parquet),
+        (b"\x93NUMPY", Format::Npy),
+        (b"PK\x03\x04", Format::Npz),
+        (b"%%MatrixMarket", Format::Mtx),
+    ];
+    if matches!(start.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b'[' | b'\n', ..]) {
+        refuse!("this is JSON, not a table; save the data as CSV or Parquet");
+    }
+    let text = || if libsvm::recognises(&start) { Format::Libsvm } else { Format::Csv };
+    Ok(magic.into_iter().find(|(magic, _)| start.starts_with(magic)).map_or_else(text, |(_, format)| format))
+}
+
+pub(crate) fn open<'a>(path: &Path, options: &TextOptions, observer: &'a dyn Observer) -> Result<Opened<'a>> {
+    let input = Input::open(path, observer)?;
+    Ok(match options.format.map_or_else(|| format_of(&input), Ok)? {
+        Format::Csv => Opened::Table(Box::new(TextTable::open(input, options)?)),
+        Format::Parquet => Opened::Table(Box::new(parquet::Parquet::open(input)?)),
+        Format::Npy => Opened::Table(Box::new(npy::open(input)?)),
+        Format::Npz => npz::open(input)?,
+        Format::Libsvm => Opened::Sparse(libsvm::open(input)),
+        Format::Mtx => market::open(input)?,
+    })
+}
+
+/// The targets of `--targets-from`.
+pub(crate) fn read_targets(options: &ReadOptions, observer: &dyn Observer) -> Result<Option<Targets>> {
+    let Some(path) = &options.targets_from else { return Ok(None) };
+    let layout = TextOptions { decimal: options.text.decimal, na: options.text.na.clone(), ..Default::default() };
+    let read = || match open(path, &layout, observer)? {
+        Opened::Table(table) => Targets::read(table.as_ref(), &options.target),
+        Opened::Sparse(_) => refuse!("the targets must be dense, but this file is sparse"),
+    };
+    read().map(Some).map_err(in_file(name_of(path)))
+}

@@ -1,0 +1,133 @@
+//! From the rows of a sparse format to a dataset.
+
+use stepsize::Result;
+
+use crate::chunk::{Chunk, Sink};
+use crate::dataset::Rows;
+use crate::message::{count, grouped, refuse};
+use crate::table::Targets;
+use crate::{Account, Dataset, Encoding, Lines, MAX_SPARSE_COLUMNS, ReadOptions, memory};
+
+/// Some rows, with their columns numbered as in the file.
+pub(crate) struct Part {
+    pub rows: Chunk,
+    pub lines: Vec<u64>,
+}
+
+impl Part {
+    /// Refuses the sizes that a header claims, if they are past the limits.
+    pub fn check_size(rows: u64, columns: u64, entries: u64) -> Result<()> {
+        if columns > MAX_SPARSE_COLUMNS as u64 {
+            refuse!("there are {}, and the limit is {}", count(columns, "column"), grouped(MAX_SPARSE_COLUMNS as u64));
+        }
+        let what = format!("{} and {} entries", count(rows, "row"), grouped(entries));
+        memory::check_fits(&what, rows.saturating_add(entries).saturating_mul(48))
+    }
+
+    /// A whole matrix from entries in any order, counted from 0. Repeated entries add up.
+    pub fn from_entries(rows: usize, columns: usize, mut entries: Vec<(usize, u32, f64)>) -> Result<Self> {
+        let bad = |&&(i, j, value): &&(usize, u32, f64)| i >= rows || j as usize >= columns || !value.is_finite();
+        if let Some((i, j, value)) = entries.iter().find(bad) {
+            let (i, j) = (i.saturating_add(1), u64::from(*j) + 1);
+            refuse!("row {i}, column {j} holds {value}; entries must be finite and lie within {rows} x {columns}");
+        }
+        entries.sort_by_key(|&(i, j, _)| (i, j));
+        let mut chunk = Chunk::empty(columns, 0, true);
+        let mut cells = entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).peekable();
+        for row in 0..rows {
+            while let Some(cell) = cells.next_if(|cell| cell[0].0 == row) {
+                chunk.push(cell[0].1 as usize + 1, cell.iter().map(|entry| entry.2).sum());
+            }
+            chunk.end_row();
+        }
+        Ok(Self { rows: chunk, lines: (1..=rows as u64).collect() })
+    }
+
+    /// Adds row `i` to a sink whose first column is the file's `first`. Columns past its last are
+    /// passed over.
+    pub fn copy_row(&self, i: usize, first: usize, sink: &mut Sink) -> Result<()> {
+        for at in self.rows.starts[i]..self.rows.starts[i + 1] {
+            let Some(column) = (self.rows.indices[at] as usize).checked_sub(first) else {
+                refuse!("line {}: there is a column 0, but the model's columns count from 1", self.lines[i]);
+            };
+            if column < sink.chunk.columns {
+                sink.chunk.push(column, self.rows.values[at]);
+            }
+        }
+        sink.end_row()
+    }
+}
+
+type Scan<'a> = Box<dyn Fn(&mut dyn FnMut(Part) -> Result<()>) -> Result<()> + 'a>;
+
+/// A file of sparse rows.
+pub(crate) struct Sparse<'a> {
+    /// Reads all rows, in order.
+    pub scan: Scan<'a>,
+    /// The number of columns, where the format states it. Such formats come in one part.
+    pub columns: Option<usize>,
+    /// Targets that the file holds apart from its rows.
+    pub targets: Option<Targets>,
+}
+
+impl<'a> Sparse<'a> {
+    pub fn load(self, targets: Option<Targets>, options: &ReadOptions) -> Result<Dataset<'a>> {
+        let named = [&options.columns, &options.drop, &options.categorical].iter().any(|list| !list.is_empty());
+        if named || options.weights.is_some() || !options.target.is_empty() && targets.is_none() {
+            refuse!("a sparse file's columns have no names to choose from; other targets go in --targets-from");
+        }
+        let (targets, by_line) = (targets.or(self.targets), self.columns.is_none());
+        if targets.is_none() && !by_line {
+            refuse!("this file holds a matrix alone; give its targets with --targets-from FILE");
+        }
+        let budget = if by_line { memory::budget(options.memory) } else { u64::MAX };
+        let (mut rows, mut bytes, mut first, mut last) = (0, 0, 1, 0);
+        let (mut held, mut lines) = (Some(Vec::new()), Lines::new(by_line));
+        (self.scan)(&mut |part| {
+            rows += part.lines.len() as u64;
+            bytes += 24 * (part.lines.len() + part.rows.values.len()) as u64;
+            part.lines.iter().for_each(|&line| lines.insert(line));
+            part.rows.indices.iter().for_each(|&j| (first, last) = (first.min(j as usize), last.max(j as usize)));
+            held.take_if(|_| bytes > budget);
+            held.as_mut().map(|held| held.push(part));
+            Ok(())
+        })?;
+        let columns = self.columns.unwrap_or(last + 1 - first);
+        if rows == 0 || columns == 0 {
+            refuse!("there are no rows of data");
+        }
+        if let Some(targets) = &targets {
+            targets.check_rows(rows)?;
+            if let Some(at) = targets.values.iter().position(|value| value.is_nan()) {
+                refuse!("the target of row {} is missing", at / targets.names.len() + 1);
+            }
+        }
+        let names = targets.as_ref().map_or_else(|| vec!["label".into()], |targets| targets.names.clone());
+        let empty = Chunk::empty(columns, names.len(), true);
+        let copy = move |part: Part, row: &mut usize, sink: &mut Sink| {
+            (0..part.lines.len()).try_for_each(|i| {
+                let y = match &targets {
+                    Some(targets) => targets.values.chunks(targets.names.len()).nth(*row).unwrap_or_default(),
+                    None => &part.rows.y[i..=i],
+                };
+                *row += 1;
+                sink.chunk.y.extend(y);
+                part.copy_row(i, first, sink)
+            })
+        };
+        let account = Account { rows, targets: names, ..Account::default() };
+        let rows = match held {
+            Some(parts) => {
+                let (mut sink, mut row) = (Sink { chunk: empty, drain: None }, 0);
+                parts.into_iter().try_for_each(|part| copy(part, &mut row, &mut sink))?;
+                Rows::Held(sink.chunk)
+            }
+            None => Rows::Streamed(Box::new(move |drain| {
+                let (mut sink, mut row) = (Sink { chunk: empty.clone(), drain: Some(drain) }, 0);
+                (self.scan)(&mut |part| copy(part, &mut row, &mut sink))?;
+                sink.flush()
+            })),
+        };
+        Ok(Dataset { account, encoding: Encoding::Numbered { columns, first }, lines, rows })
+    }
+}

@@ -1,0 +1,85 @@
+//! The first reading of a table: what each column holds.
+
+use foldhash::HashSet;
+
+use super::{Block, word_index};
+use crate::{Lines, MAX_LEVELS};
+
+/// The text of one column's words is kept up to this many bytes.
+const MOST_WORD_BYTES: usize = 4 << 20;
+
+/// What one column holds.
+#[derive(Default, Clone)]
+pub(super) struct Contents {
+    pub words: u64,
+    pub absent: u64,
+    /// The different words, while they are within the limits.
+    pub levels: HashSet<String>,
+    level_bytes: usize,
+    pub first_word: Option<(u64, String)>,
+    pub first_absent: Option<u64>,
+}
+
+impl Contents {
+    pub fn has_too_many_levels(&self) -> bool {
+        self.levels.len() > MAX_LEVELS || self.level_bytes > MOST_WORD_BYTES
+    }
+}
+
+pub(super) struct Survey {
+    pub rows: u64,
+    pub lines: Lines,
+    pub columns: Vec<Contents>,
+    /// The sum of each column's numbers.
+    pub sums: Vec<f64>,
+    /// The columns that may be row numbers, with their last values: whole and rising so far.
+    pub counters: Vec<(usize, f64)>,
+}
+
+impl Survey {
+    pub fn new(width: usize, is_text: bool, counters: impl Iterator<Item = usize>) -> Self {
+        Self {
+            rows: 0,
+            lines: Lines::new(is_text),
+            columns: vec![Contents::default(); width],
+            sums: vec![0.0; width],
+            counters: counters.map(|j| (j, f64::MIN)).collect(),
+        }
+    }
+
+    pub fn add(&mut self, block: &Block) {
+        for (line, cells) in block.rows() {
+            self.rows += 1;
+            self.lines.insert(line);
+            let mut all_numbers = true;
+            for (sum, &cell) in self.sums.iter_mut().zip(cells) {
+                *sum += if cell.is_nan() { 0.0 } else { cell };
+                all_numbers &= !cell.is_nan();
+            }
+            self.counters.retain_mut(|(j, last)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0);
+            if all_numbers {
+                continue;
+            }
+            for (column, &cell) in self.columns.iter_mut().zip(cells).filter(|(_, cell)| cell.is_nan()) {
+                if let Some(word) = word_index(cell) {
+                    column.words += 1;
+                    column.first_word.get_or_insert_with(|| (line, block.words[word].1.clone()));
+                } else {
+                    column.absent += 1;
+                    column.first_absent.get_or_insert(line);
+                }
+            }
+        }
+        for (j, text) in &block.words {
+            let column = &mut self.columns[*j];
+            if !column.has_too_many_levels() && !column.levels.contains(text) {
+                column.level_bytes += text.len();
+                column.levels.insert(text.clone());
+            }
+        }
+    }
+
+    pub fn numbers(&self, column: usize) -> u64 {
+        self.rows - self.columns[column].words - self.columns[column].absent
+    }
+}
