@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from . import theory
+from ._files import Table, read
 from ._model import Model
 from ._native import __version__
 from ._plan import Curve, Plan
@@ -14,8 +15,10 @@ __all__ = [
     "Model",
     "Plan",
     "Run",
+    "Table",
     "Verified",
     "__version__",
+    "read",
     "theory",
     "train",
     "verify",

@@ -23,26 +23,70 @@ class Rows:
     one_target: bool
 
 
+def _column(values: Any, name: str) -> NDArray[Any]:
+    """One column of a pandas or Polars frame, with NaN for each missing value."""
+    kind = str(values.dtype).lower()
+    if kind.startswith(("str", "large_str", "cat", "enum", "dict")) or (
+        kind == "object" and any(isinstance(value, str) for value in values)
+    ):
+        raise ValueError(
+            f"{name} holds text or categories; make it one-hot with pandas.get_dummies or Polars' "
+            "to_dummies, drop it, or read its file with stepsize.read"
+        )
+    array = np.asarray(values)
+    if array.dtype == object and hasattr(values, "isna"):
+        array = np.where(values.isna(), np.nan, array)
+    return numbers(array, name)
+
+
+def _frame(frame: Any, name: str) -> NDArray[Any]:
+    """A pandas or Polars frame; without a copy, if pandas holds it as one block of floats."""
+    plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
+    if plain or len(frame.columns) == 0:
+        return numbers(np.asarray(frame), name)
+    series = (
+        frame.iter_columns() if hasattr(type(frame), "iter_columns") else (item[1] for item in frame.items())
+    )
+    return np.stack([_column(column, f"column {column.name!r} of {name}") for column in series]).T
+
+
 def numbers(values: Any, name: str) -> NDArray[Any]:
-    """`values` as float32 if they are that already, and as float64 otherwise."""
+    """`values` as float32 if they are that already, and as float64 otherwise.
+
+    A masked or missing value becomes NaN, which the core refuses by its row and column.
+    """
+    library = type(values).__module__.partition(".")[0]
+    if library in ("pandas", "polars") and hasattr(type(values), "dtype"):
+        return _column(values, name)
+    if library in ("pandas", "polars") and hasattr(values, "shape"):
+        return _frame(values, name)
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.toarray() if hasattr(type(values), "toarray") else values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "A")
-    except (TypeError, ValueError) as error:
+        array = np.require(array, np.float32 if array.dtype.type is np.float32 else np.float64, "A")
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
+    masked = isinstance(values, np.ma.MaskedArray) and values.mask.any()
+    return np.where(values.mask, np.nan, array) if masked else array
+
+
+def _sparse(X: Any) -> Csr:
+    """The parts of any SciPy sparse matrix, whose own are left as they are."""
+    if X.ndim != 2 or X.shape[1] >= 2**31:
+        raise ValueError(f"a sparse X must have rows and fewer than 2^31 columns, but its shape is {X.shape}")
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    indices = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
+    return X.indptr.astype(np.uintp), indices, np.ascontiguousarray(numbers(X.data, "X")), X.shape[1]
 
 
 def features(X: Any) -> NDArray[Any] | Csr:
     """A dense contiguous matrix, or the parts of a CSR one."""
-    if hasattr(X, "tocsr"):
-        X = X.tocsr()
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        indices = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
-        return X.indptr.astype(np.uintp), indices, np.ascontiguousarray(numbers(X.data, "X")), X.shape[1]
+    if hasattr(type(X), "tocsr"):
+        return _sparse(X)
     x = numbers(X, "X")
     if x.ndim == 1:
         x = x[:, None]
@@ -53,8 +97,8 @@ def features(X: Any) -> NDArray[Any] | Csr:
 
 def rows(X: Any, y: Any, weights: Any = None) -> Rows:
     """Prepares the arguments that every function on data takes."""
-    targets = np.ascontiguousarray(numbers(y, "y"), np.float64)
-    if targets.ndim > 2:
+    targets = np.asarray(numbers(y, "y"), np.float64, order="C")
+    if targets.ndim not in (1, 2):
         raise ValueError(
             f"y must be a vector or have one column for each target, but its shape is {targets.shape}"
         )
@@ -62,7 +106,8 @@ def rows(X: Any, y: Any, weights: Any = None) -> Rows:
         weights = np.ascontiguousarray(numbers(weights, "weights"), np.float64)
         if weights.ndim != 1:
             raise ValueError(f"weights must be a vector, but its shape is {weights.shape}")
-    names = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    labels = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
+    names = None if labels is None else [str(label) for label in labels]
     one_target = targets.ndim == 1
     return Rows(features(X), targets[:, None] if one_target else targets, weights, names, one_target)
 

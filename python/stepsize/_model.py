@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._data import Array
+from ._files import Path, Table, model_content
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,25 @@ class Model:
 
     coef: Array
     intercept: float | Array
+
+    def save(self, path: Path, columns: Table | Sequence[str] | None = None) -> None:
+        """Writes the model to a versioned file, atomically, for `stepsize predict`.
+
+        Args:
+            path: The file.
+            columns: The `Table` that the rows came from, or the names of X's columns. Without it, a
+                new file's columns are taken in order.
+        """
+        _native.save_model(
+            model_content(np.atleast_2d(self.coef), np.atleast_1d(self.intercept), columns), path
+        )
+
+    @staticmethod
+    def load(path: Path) -> Model:
+        """The coefficients that `save` or the command's `--save` wrote."""
+        saved = _native.load_model(path)
+        fields = model_fields(saved, len(saved["targets"]) == 1)
+        return Model(fields["coef"], fields["intercept"])
 
 
 def model_fields(result: dict[str, Any], one_target: bool) -> dict[str, Any]:

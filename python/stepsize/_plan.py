@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._data import Array
+from ._files import Path
 
 
 def plain(settings: dict[str, Any]) -> dict[str, Any]:
@@ -67,6 +68,18 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         """The plan as plain values; `Plan(**values)` restores it."""
         return plain(vars(self))
+
+    def save(self, path: Path) -> None:
+        """Writes the plan to a versioned file, atomically. The command takes it as `--plan`."""
+        _native.save_plan(self.to_dict(), path)
+
+    @classmethod
+    def load(cls, path: Path) -> Plan:
+        """The plan that `save` or `stepsize advise --save` wrote."""
+        saved = _native.load_plan(path)
+        if isinstance(saved["schedule"], list):
+            saved["schedule"] = tuple(saved["schedule"])
+        return cls(**saved)
 
     def rates(self, rows: int | None = None) -> Array:
         """The rate of every step. A plan in epochs needs the number of `rows`."""

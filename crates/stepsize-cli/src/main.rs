@@ -1,1 +1,5 @@
-fn main() {}
+//! The `stepsize` command.
+
+fn main() -> std::process::ExitCode {
+    stepsize_cli::run(std::env::args_os()).into()
+}

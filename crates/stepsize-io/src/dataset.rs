@@ -40,7 +40,12 @@ impl Lines {
         for (word, &bits) in self.used.iter().enumerate() {
             match row.checked_sub(bits.count_ones().into()) {
                 Some(rest) => row = rest,
-                None => return (0..64).filter(|bit| bits >> bit & 1 == 1).nth(row as usize).map(|bit| word as u64 * 64 + bit),
+                None => {
+                    return (0..64)
+                        .filter(|bit| bits >> bit & 1 == 1)
+                        .nth(row as usize)
+                        .map(|bit| word as u64 * 64 + bit);
+                }
             }
         }
         None

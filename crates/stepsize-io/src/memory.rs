@@ -14,7 +14,11 @@ pub(crate) fn budget(megabytes: Option<u64>) -> u64 {
 pub(crate) fn check_fits(what: &str, bytes: u64) -> Result<()> {
     let free = system::free_bytes();
     if bytes > free {
-        refuse!("{what} would need {} MB of memory, and {} MB is free", grouped(bytes >> 20), grouped(free >> 20));
+        refuse!(
+            "{what} would need {} MB of memory, and {} MB is free",
+            grouped(bytes >> 20),
+            grouped(free >> 20)
+        );
     }
     Ok(())
 }
@@ -42,7 +46,9 @@ mod system {
 
     pub fn free_addresses() -> Option<u64> {
         let limits = ["Max address space", "Max data size"].map(|label| number("/proc/self/limits", label));
-        Some(limits.into_iter().flatten().min()?.saturating_sub(number("/proc/self/status", "VmSize:")? << 10))
+        Some(
+            limits.into_iter().flatten().min()?.saturating_sub(number("/proc/self/status", "VmSize:")? << 10),
+        )
     }
 
     /// The tightest limit of this process's control groups and their parents, in either version.
@@ -54,7 +60,10 @@ mod system {
                 ("memory", group) => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
                 _ => return None,
             };
-            Path::new(group).ancestors().filter_map(|up| number(Path::new(root).join(up).join(file), "")).min()
+            Path::new(group)
+                .ancestors()
+                .filter_map(|up| number(Path::new(root).join(up).join(file), ""))
+                .min()
         });
         limits.min()
     }

@@ -42,7 +42,11 @@ impl Saved for Model {
     fn check(&self) -> Result<()> {
         let (Coefficients { coef, intercept }, width) = (&self.coefficients, self.encoding.width());
         let targets = self.targets.len();
-        if targets == 0 || coef.len() != targets || intercept.len() != targets || coef.iter().any(|w| w.len() != width) {
+        if targets == 0
+            || coef.len() != targets
+            || intercept.len() != targets
+            || coef.iter().any(|w| w.len() != width)
+        {
             refuse!("it needs {} and an intercept for each target", count(width as u64, "coefficient"));
         }
         if !coef.iter().flatten().chain(intercept).all(|w| w.is_finite()) {
@@ -53,7 +57,9 @@ impl Saved for Model {
             Feature::Number { .. } => true,
         };
         match &self.encoding {
-            Encoding::Named(features) if !features.iter().all(in_order) => refuse!("its categories are out of order"),
+            Encoding::Named(features) if !features.iter().all(in_order) => {
+                refuse!("its categories are out of order")
+            }
             Encoding::Numbered { first: 2.., .. } => refuse!("its columns must count from 0 or 1"),
             _ if width == 0 => refuse!("it has no columns"),
             _ => Ok(()),
@@ -78,13 +84,16 @@ impl Model {
             let x = chunk.matrix()?;
             (0..chunk.rows).try_for_each(|i| {
                 row.copy_from_slice(intercept);
-                x.for_each_in_row(i, |j, value| row.iter_mut().zip(coef).for_each(|(sum, w)| *sum += w[j] * value));
+                x.for_each_in_row(i, |j, value| {
+                    row.iter_mut().zip(coef).for_each(|(sum, w)| *sum += w[j] * value)
+                });
                 account.rows += 1;
                 account.incomplete_rows += u64::from(row[0].is_nan());
                 take(&row)
             })
         };
-        let (mut sink, mut unseen) = (Sink { chunk: Chunk::default(), drain: Some(&mut predict) }, BTreeMap::new());
+        let (mut sink, mut unseen) =
+            (Sink { chunk: Chunk::default(), drain: Some(&mut predict) }, BTreeMap::new());
         let read = formats::open(path, layout, observer).and_then(|opened| match opened {
             Opened::Table(table) => self.encode_table(table.as_ref(), drop, &mut sink, &mut unseen),
             Opened::Sparse(sparse) => self.encode_sparse(&sparse, &mut sink),
@@ -94,17 +103,26 @@ impl Model {
         Ok(Predicted { unseen, ..account })
     }
 
-    fn encode_table(&self, table: &dyn Table, drop: &[String], sink: &mut Sink, unseen: &mut BTreeMap<String, u64>) -> Result<()> {
+    fn encode_table(
+        &self,
+        table: &dyn Table,
+        drop: &[String],
+        sink: &mut Sink,
+        unseen: &mut BTreeMap<String, u64>,
+    ) -> Result<()> {
         let header = table.header();
         let names = unique_names(&header.names);
         let encoding = match self.encoding {
             Encoding::Numbered { columns, .. } => {
                 let dropped = find_all(&names, drop)?;
                 let kept = (0..names.len()).filter(|j| !dropped.contains(j) && !header.names[*j].is_empty());
-                let features: Vec<_> = kept.map(|j| Feature::Number { name: names[j].clone(), fill: None }).collect();
+                let features: Vec<_> =
+                    kept.map(|j| Feature::Number { name: names[j].clone(), fill: None }).collect();
                 if features.len() != columns {
                     let (wanted, found) = (count(columns as u64, "column"), features.len());
-                    refuse!("the model has {wanted} without names, but the file has {found}; use --drop on the others");
+                    refuse!(
+                        "the model has {wanted} without names, but the file has {found}; use --drop on the others"
+                    );
                 }
                 &Encoding::Named(features)
             }

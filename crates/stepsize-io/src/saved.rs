@@ -25,7 +25,8 @@ struct Envelope<T> {
 pub fn is_saved(path: &Path) -> bool {
     let mut start = Vec::new();
     // Reading from a pipe would take bytes that its real reader needs.
-    let read = path.is_file() && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok();
+    let read =
+        path.is_file() && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok();
     start.retain(|byte| !byte.is_ascii_whitespace());
     read && (start.starts_with(b"{\"stepsize\"") || start.starts_with(b"{\"content\""))
 }
@@ -45,7 +46,8 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resul
     // A link is followed, so that the file it names is the one replaced.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(cannot)?;
     let mut builder = tempfile::Builder::new();
-    let new = builder.prefix(".stepsize-").make_in(path.parent().unwrap_or(&path), |path| File::create_new(path));
+    let new =
+        builder.prefix(".stepsize-").make_in(path.parent().unwrap_or(&path), |path| File::create_new(path));
     let new = new.map_err(cannot)?;
     old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions())).map_err(cannot)?;
     fill(new.as_file())?;
@@ -82,7 +84,10 @@ pub trait Saved: Serialize + DeserializeOwned {
                 refuse!("this file holds a {}, not a {kind}", quoted(&envelope.stepsize));
             }
             if !(1..=VERSION).contains(&envelope.version) {
-                refuse!("this {kind} has version {}, and this release reads up to {VERSION}; upgrade stepsize", envelope.version);
+                refuse!(
+                    "this {kind} has version {}, and this release reads up to {VERSION}; upgrade stepsize",
+                    envelope.version
+                );
             }
             let damaged = |error: &dyn std::fmt::Display| failed(format!("the {kind} is damaged: {error}"));
             let content: Self = serde_json::from_value(envelope.content).map_err(|error| damaged(&error))?;

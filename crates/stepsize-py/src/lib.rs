@@ -2,6 +2,7 @@
 
 mod bridge;
 mod data;
+mod files;
 mod plan;
 mod theory;
 mod train;
@@ -11,6 +12,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    files::register(module)?;
     plan::register(module)?;
     theory::register(module)?;
     train::register(module)?;

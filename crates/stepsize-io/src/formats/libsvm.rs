@@ -24,7 +24,8 @@ fn entry(word: &[u8]) -> Option<(usize, f64)> {
 
 /// Whether the first line with two words is a number and an entry.
 pub(super) fn recognises(start: &[u8]) -> bool {
-    let pairs = start.split(|&byte| byte == b'\n').find_map(|line| words(line).next().zip(words(line).nth(1)));
+    let pairs =
+        start.split(|&byte| byte == b'\n').find_map(|line| words(line).next().zip(words(line).nth(1)));
     let is_label = |label: &[u8]| label.iter().all(|byte| b"+-.,eE0123456789".contains(byte));
     let is_date = |label: &[u8]| crate::text::cell::is_date(&decode(label));
     pairs.is_some_and(|(label, second)| is_label(label) && !is_date(label) && entry(second).is_some())
@@ -44,9 +45,14 @@ fn parse(piece: &Piece) -> Result<Part> {
             match entry(word) {
                 Some(entry) if entry.0 <= MAX_SPARSE_COLUMNS => entries.push(entry),
                 Some((index, _)) => {
-                    refuse!("line {line}: column {index} is past the limit of {}", grouped(MAX_SPARSE_COLUMNS as u64))
+                    refuse!(
+                        "line {line}: column {index} is past the limit of {}",
+                        grouped(MAX_SPARSE_COLUMNS as u64)
+                    )
                 }
-                None => refuse!("line {line}: {} is not INDEX:VALUE with a finite value", quoted(&decode(word))),
+                None => {
+                    refuse!("line {line}: {} is not INDEX:VALUE with a finite value", quoted(&decode(word)))
+                }
             }
         }
         entries.sort_by_key(|entry| entry.0);

@@ -41,7 +41,13 @@ fn banner(input: &Input) -> Result<Banner> {
     };
     let kind = next_line()?;
     let (sparse, pattern, mirror) = match kind.split_whitespace().collect::<Vec<_>>()[..] {
-        ["%%matrixmarket", "matrix", layout @ ("coordinate" | "array"), field @ ("real" | "double" | "integer" | "unsigned-integer" | "pattern"), symmetry] => {
+        [
+            "%%matrixmarket",
+            "matrix",
+            layout @ ("coordinate" | "array"),
+            field @ ("real" | "double" | "integer" | "unsigned-integer" | "pattern"),
+            symmetry,
+        ] => {
             let mirror = match symmetry {
                 "general" => None,
                 "symmetric" => Some(1.0),
@@ -111,7 +117,11 @@ impl Banner {
             },
         )?;
         if found != self.entries {
-            refuse!("the header promises {} entries, but there are {}", grouped(self.entries as u64), grouped(found as u64));
+            refuse!(
+                "the header promises {} entries, but there are {}",
+                grouped(self.entries as u64),
+                grouped(found as u64)
+            );
         }
         if !self.sparse {
             let top = |j: usize| self.mirror.map_or(0, |factor| j + usize::from(factor < 0.0));
@@ -120,7 +130,9 @@ impl Banner {
         }
         if let Some(factor) = self.mirror {
             let off_diagonal = entries.iter().filter(|&&(i, j, _)| i != j as usize);
-            entries.extend(off_diagonal.map(|&(i, j, value)| (j as usize, i as u32, factor * value)).collect::<Vec<_>>());
+            entries.extend(
+                off_diagonal.map(|&(i, j, value)| (j as usize, i as u32, factor * value)).collect::<Vec<_>>(),
+            );
         }
         Ok(entries)
     }

@@ -58,7 +58,8 @@ pub(crate) fn open<'a>(path: &Path, options: &TextOptions, observer: &'a dyn Obs
 /// The targets of `--targets-from`.
 pub(crate) fn read_targets(options: &ReadOptions, observer: &dyn Observer) -> Result<Option<Targets>> {
     let Some(path) = &options.targets_from else { return Ok(None) };
-    let layout = TextOptions { decimal: options.text.decimal, na: options.text.na.clone(), ..Default::default() };
+    let layout =
+        TextOptions { decimal: options.text.decimal, na: options.text.na.clone(), ..Default::default() };
     let read = || match open(path, &layout, observer)? {
         Opened::Table(table) => Targets::read(table.as_ref(), &options.target),
         Opened::Sparse(_) => refuse!("the targets must be dense, but this file is sparse"),

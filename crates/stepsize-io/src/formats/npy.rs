@@ -43,7 +43,8 @@ impl<R: Read> Array<R> {
             Some([2 | 3, _]) => 4,
             _ => refuse!("this is not a .npy array of version 1, 2 or 3"),
         };
-        let length = exactly(&mut bytes, length_bytes)?.iter().rfold(0, |sum, &byte| sum << 8 | usize::from(byte));
+        let length =
+            exactly(&mut bytes, length_bytes)?.iter().rfold(0, |sum, &byte| sum << 8 | usize::from(byte));
         if length > MAX_HEADER_BYTES {
             refuse!("the array's header claims {}, and the limit is 65,536", count(length as u64, "byte"));
         }
@@ -54,8 +55,10 @@ impl<R: Read> Array<R> {
         let fields = || {
             let descr = value_of(&header, "'descr'")?.strip_prefix('\'')?.split_once('\'')?.0;
             let by_columns = value_of(&header, "'fortran_order'")?.starts_with("True");
-            let sizes = value_of(&header, "'shape'")?.strip_prefix('(')?.split_once(')')?.0.split_terminator(',');
-            let shape = sizes.map(|size| size.trim().trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
+            let sizes =
+                value_of(&header, "'shape'")?.strip_prefix('(')?.split_once(')')?.0.split_terminator(',');
+            let shape =
+                sizes.map(|size| size.trim().trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
             Some((descr.to_string(), by_columns, shape))
         };
         let Some((descr, by_columns, shape)) = fields() else {
@@ -75,7 +78,18 @@ impl<R: Read> Array<R> {
             ($type:ty, $widen:expr) => {{
                 let bytes = exactly(&mut self.bytes, wanted * size_of::<$type>())?;
                 let items = bytes.as_chunks().0.iter();
-                items.map(|&item| if big_endian { <$type>::from_be_bytes(item) } else { <$type>::from_le_bytes(item) }).map($widen).collect()
+                items
+                    .map(
+                        |&item| {
+                            if big_endian {
+                                <$type>::from_be_bytes(item)
+                            } else {
+                                <$type>::from_le_bytes(item)
+                            }
+                        },
+                    )
+                    .map($widen)
+                    .collect()
             }};
         }
         Ok(match self.descr.trim_start_matches(['<', '>', '|', '=']) {
@@ -90,7 +104,10 @@ impl<R: Read> Array<R> {
             "u4" => read!(u32, f64::from),
             "u2" => read!(u16, f64::from),
             "u1" | "b1" => read!(u8, f64::from),
-            _ => refuse!("the array's type is {}, not real numbers; save it after astype(float)", quoted(&self.descr)),
+            _ => refuse!(
+                "the array's type is {}, not real numbers; save it after astype(float)",
+                quoted(&self.descr)
+            ),
         })
     }
 
@@ -109,7 +126,8 @@ impl<R: Read> Array<R> {
         };
         let length = self.length().saturating_mul(unit * width);
         memory::check_fits("the array", (length as u64).saturating_mul(32))?;
-        let letter = |code: &[u8]| char::from_u32(code.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)));
+        let letter =
+            |code: &[u8]| char::from_u32(code.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)));
         let item = |item: &[u8]| item.chunks(unit).filter_map(letter).filter(|&c| c != '\0').collect();
         Ok(Some(exactly(&mut self.bytes, length)?.chunks(unit * width).map(item).collect()))
     }
@@ -142,7 +160,11 @@ pub(super) struct Dense<'a> {
 impl<'a> Dense<'a> {
     fn new(values: Values<'a>, rows: usize, columns: usize) -> Result<Self> {
         if !(1..=MAX_COLUMNS).contains(&columns) {
-            refuse!("there are {}; a table has 1 to {}", count(columns as u64, "column"), grouped(MAX_COLUMNS as u64));
+            refuse!(
+                "there are {}; a table has 1 to {}",
+                count(columns as u64, "column"),
+                grouped(MAX_COLUMNS as u64)
+            );
         }
         Ok(Self { values, rows, header: Header { names: numbered(columns), ..Header::default() } })
     }
@@ -170,7 +192,8 @@ impl Table for Dense<'_> {
     fn scan(&self, modes: &[Mode], take: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let (width, all_plain) = (modes.len(), modes.iter().all(|&mode| mode == Mode::Any));
         let step = BLOCK_CELLS.div_ceil(width);
-        let mut spans = (0..self.rows).step_by(step).map(|start| start..self.rows.min(start.saturating_add(step)));
+        let mut spans =
+            (0..self.rows).step_by(step).map(|start| start..self.rows.min(start.saturating_add(step)));
         let mut send = |rows: Range<usize>, mut cells: Vec<f64>| {
             let mut block = Block::new(width);
             if !(all_plain && cells.iter().fold(true, |all, cell| all & cell.is_finite())) {
@@ -182,7 +205,9 @@ impl Table for Dense<'_> {
         };
         match &self.values {
             Values::ByRows(reopen, input) => reopen(&mut |mut array| {
-                spans.try_for_each(|rows| input.report().and_then(|()| send(rows.clone(), array.numbers(rows.len() * width)?)))
+                spans.try_for_each(|rows| {
+                    input.report().and_then(|()| send(rows.clone(), array.numbers(rows.len() * width)?))
+                })
             }),
             Values::ByColumns(values) => spans.try_for_each(|rows| {
                 let cells = rows.clone().flat_map(|i| (0..width).map(move |j| values[j * self.rows + i]));

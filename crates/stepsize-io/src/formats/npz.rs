@@ -26,7 +26,9 @@ impl Archive {
         let mut zip = self.zip.borrow_mut();
         let mut member = zip.by_name(&format!("{name}.npy")).map_err(failed);
         let bytes = member.as_mut().map_err(|error| error.clone());
-        bytes.and_then(|bytes| read(Array::open(bytes as &mut dyn Read)?)).map_err(in_file(format!("array {}", quoted(name))))
+        bytes
+            .and_then(|bytes| read(Array::open(bytes as &mut dyn Read)?))
+            .map_err(in_file(format!("array {}", quoted(name))))
     }
 
     /// The first of these names that an array has.
@@ -51,7 +53,11 @@ impl Archive {
             if !starts.is_sorted() || starts.first() != Some(&0) || starts.last() != Some(&values.len()) {
                 refuse!("the sparse matrix's indptr does not fit its data");
             }
-            Ok(starts.windows(2).enumerate().flat_map(|(i, span)| std::iter::repeat_n(i, span[1] - span[0])).collect())
+            Ok(starts
+                .windows(2)
+                .enumerate()
+                .flat_map(|(i, span)| std::iter::repeat_n(i, span[1] - span[0]))
+                .collect())
         };
         let (is, js): (Vec<usize>, Vec<usize>) = match format.as_str() {
             "csr" => (expanded()?, self.indices("indices")?),
@@ -62,16 +68,23 @@ impl Archive {
         if is.len() != values.len() || js.len() != values.len() {
             refuse!("the sparse matrix's indices and data differ in length");
         }
-        let entries = is.into_iter().zip(js).zip(values).map(|((i, j), value)| (i, j.try_into().unwrap_or(u32::MAX), value));
+        let entries = is
+            .into_iter()
+            .zip(js)
+            .zip(values)
+            .map(|((i, j), value)| (i, j.try_into().unwrap_or(u32::MAX), value));
         Part::from_entries(rows, columns, entries.collect())
     }
 }
 
 pub(super) fn open(input: Input) -> Result<Opened> {
     let zip = ZipArchive::new(BufReader::new(input.seekable()?)).map_err(failed)?;
-    let names: Vec<String> = zip.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect();
+    let names: Vec<String> =
+        zip.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect();
     if names.is_empty() {
-        refuse!("this is a zip archive or a spreadsheet, not NumPy's .npz; unpack it, or save the sheet as CSV");
+        refuse!(
+            "this is a zip archive or a spreadsheet, not NumPy's .npz; unpack it, or save the sheet as CSV"
+        );
     }
     let (archive, input) = (Rc::new(Archive { zip: zip.into(), names }), Rc::new(input));
     let dense = |name: String| {
@@ -81,11 +94,16 @@ pub(super) fn open(input: Input) -> Result<Opened> {
     let y = archive.first_of(&["y", "Y", "target", "b", "arr_1"]);
     let targets = y.map(|y| Targets::read(&dense(y.into())?, &[])).transpose()?;
     if archive.first_of(&["format"]).is_some() {
-        let [rows, columns] = archive.indices("shape")?[..] else { refuse!("the sparse array is not a matrix") };
-        let scan = Box::new(move |take: &mut dyn FnMut(Part) -> Result<()>| take(archive.sparse_entries(rows, columns)?));
+        let [rows, columns] = archive.indices("shape")?[..] else {
+            refuse!("the sparse array is not a matrix")
+        };
+        let scan = Box::new(move |take: &mut dyn FnMut(Part) -> Result<()>| {
+            take(archive.sparse_entries(rows, columns)?)
+        });
         return Ok(Opened::Sparse(Sparse { scan, columns: Some(columns), targets }));
     }
-    let (mut table, targets) = match (archive.first_of(&["X", "x", "data", "A", "arr_0"]), &archive.names[..]) {
+    let (mut table, targets) = match (archive.first_of(&["X", "x", "data", "A", "arr_0"]), &archive.names[..])
+    {
         (Some(x), _) => (dense(x.into())?, targets),
         (None, [only]) => (dense(only.clone())?, None),
         (None, names) => refuse!("there is no array \"X\" among {}", some_of(names)),
@@ -94,7 +112,10 @@ pub(super) fn open(input: Input) -> Result<Opened> {
         let names = archive.with(columns, |array| array.all_text())?;
         match names.filter(|names| names.len() == table.header.names.len()) {
             Some(names) => table.header.names = names,
-            None => table.header.notes.push(format!("{columns} is not one string for each column, so they are numbered")),
+            None => table
+                .header
+                .notes
+                .push(format!("{columns} is not one string for each column, so they are numbered")),
         }
     }
     table.header.targets = targets;

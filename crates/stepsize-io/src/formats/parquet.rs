@@ -33,7 +33,9 @@ fn guarded<T>(read: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
 
 /// What a column holds, if it is neither numbers nor text.
 fn unusable(column: &ColumnDescriptor) -> Option<&'static str> {
-    use ConvertedType::{DATE, DECIMAL, INTERVAL, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS};
+    use ConvertedType::{
+        DATE, DECIMAL, INTERVAL, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS,
+    };
     match (column.logical_type_ref(), column.converted_type(), column.physical_type()) {
         _ if column.max_rep_level() > 0 => Some("lists"),
         (Some(LogicalType::Time(_) | LogicalType::Timestamp(_)), ..)
@@ -54,7 +56,11 @@ struct Filling<'a> {
 }
 
 impl Filling<'_> {
-    fn fill<T: DataType>(&mut self, reader: &mut ColumnReaderImpl<T>, mut cell: impl FnMut(&mut Self, &T::T) -> f64) -> Result<()> {
+    fn fill<T: DataType>(
+        &mut self,
+        reader: &mut ColumnReaderImpl<T>,
+        mut cell: impl FnMut(&mut Self, &T::T) -> f64,
+    ) -> Result<()> {
         let (rows, mut levels, mut values) = (self.block.lines.len(), Vec::new(), Vec::new());
         if guarded(|| reader.read_records(rows, Some(&mut levels), None, &mut values))?.0 != rows {
             refuse!("the Parquet file is damaged: a column has fewer rows than its header claims");
@@ -77,7 +83,8 @@ impl Filling<'_> {
     /// A big-endian two's complement integer of any length.
     fn decimal(&mut self, bytes: &[u8]) -> f64 {
         let negative = bytes.first().is_some_and(|&byte| byte >= 128);
-        let size = bytes.iter().fold(0.0, |sum, &byte| sum * 256.0 + f64::from(if negative { !byte } else { byte }));
+        let size =
+            bytes.iter().fold(0.0, |sum, &byte| sum * 256.0 + f64::from(if negative { !byte } else { byte }));
         self.number(if negative { -size - 1.0 } else { size })
     }
 
@@ -95,15 +102,25 @@ impl Filling<'_> {
         match reader {
             ColumnReader::BoolColumnReader(r) => self.fill(r, |to, &value| to.number(u8::from(value).into())),
             ColumnReader::Int32ColumnReader(r) => self.fill(r, |to, &value| {
-                to.number(if kind == ConvertedType::UINT_32 { value.cast_unsigned().into() } else { value.into() })
+                to.number(if kind == ConvertedType::UINT_32 {
+                    value.cast_unsigned().into()
+                } else {
+                    value.into()
+                })
             }),
             ColumnReader::Int64ColumnReader(r) => self.fill(r, |to, &value| {
-                to.number(if kind == ConvertedType::UINT_64 { value.cast_unsigned() as f64 } else { value as f64 })
+                to.number(if kind == ConvertedType::UINT_64 {
+                    value.cast_unsigned() as f64
+                } else {
+                    value as f64
+                })
             }),
             ColumnReader::FloatColumnReader(r) => self.fill(r, |to, &value| to.number(value.into())),
             ColumnReader::DoubleColumnReader(r) => self.fill(r, |to, &value| to.number(value)),
             ColumnReader::FixedLenByteArrayColumnReader(r) => self.fill(r, |to, value| match value.data() {
-                &[low, high] if kind != ConvertedType::DECIMAL => to.number(half::f16::from_le_bytes([low, high]).into()),
+                &[low, high] if kind != ConvertedType::DECIMAL => {
+                    to.number(half::f16::from_le_bytes([low, high]).into())
+                }
                 bytes => to.decimal(bytes),
             }),
             ColumnReader::ByteArrayColumnReader(r) if kind == ConvertedType::DECIMAL => {
@@ -127,7 +144,11 @@ impl<'a> Parquet<'a> {
         let reader = guarded(|| SerializedFileReader::new(file))?;
         let columns = reader.metadata().file_metadata().schema_descr().num_columns();
         if !(1..=MAX_COLUMNS).contains(&columns) {
-            refuse!("there are {}; a table has 1 to {}", count(columns as u64, "column"), grouped(MAX_COLUMNS as u64));
+            refuse!(
+                "there are {}; a table has 1 to {}",
+                count(columns as u64, "column"),
+                grouped(MAX_COLUMNS as u64)
+            );
         }
         Ok(Self { input, reader })
     }
@@ -141,7 +162,11 @@ impl Table for Parquet<'_> {
     fn header(&self) -> Header {
         Header {
             names: self.columns().map(|about| decode(about.path().string().as_bytes())).collect(),
-            unusable: self.columns().enumerate().filter_map(|(j, about)| Some((j, unusable(about)?))).collect(),
+            unusable: self
+                .columns()
+                .enumerate()
+                .filter_map(|(j, about)| Some((j, unusable(about)?)))
+                .collect(),
             ..Header::default()
         }
     }
@@ -150,7 +175,10 @@ impl Table for Parquet<'_> {
         let (width, mut done) = (modes.len(), 0);
         for group in 0..self.reader.num_row_groups() {
             let group = guarded(|| self.reader.get_row_group(group))?;
-            let wanted = self.columns().enumerate().filter(|&(j, about)| modes[j] != Mode::Skip && unusable(about).is_none());
+            let wanted = self
+                .columns()
+                .enumerate()
+                .filter(|&(j, about)| modes[j] != Mode::Skip && unusable(about).is_none());
             let readers = wanted.map(|(j, about)| Ok((j, about, guarded(|| group.get_column_reader(j))?)));
             let mut readers: Vec<_> = readers.collect::<Result<_>>()?;
             if readers.is_empty() {
@@ -160,9 +188,11 @@ impl Table for Parquet<'_> {
             while done < end {
                 let lines: Vec<u64> = (done + 1..=end).take(BLOCK_CELLS.div_ceil(width)).collect();
                 done += lines.len() as u64;
-                let mut block = Block { cells: vec![ABSENT; lines.len() * width], lines, ..Block::new(width) };
+                let mut block =
+                    Block { cells: vec![ABSENT; lines.len() * width], lines, ..Block::new(width) };
                 for (column, about, reader) in &mut readers {
-                    Filling { block: &mut block, column: *column, mode: modes[*column], about }.read(reader)?;
+                    Filling { block: &mut block, column: *column, mode: modes[*column], about }
+                        .read(reader)?;
                 }
                 take(block)?;
                 self.input.report()?;

@@ -18,7 +18,11 @@ impl Part {
     /// Refuses the sizes that a header claims, if they are past the limits.
     pub fn check_size(rows: u64, columns: u64, entries: u64) -> Result<()> {
         if columns > MAX_SPARSE_COLUMNS as u64 {
-            refuse!("there are {}, and the limit is {}", count(columns, "column"), grouped(MAX_SPARSE_COLUMNS as u64));
+            refuse!(
+                "there are {}, and the limit is {}",
+                count(columns, "column"),
+                grouped(MAX_SPARSE_COLUMNS as u64)
+            );
         }
         let what = format!("{} and {} entries", count(rows, "row"), grouped(entries));
         memory::check_fits(&what, rows.saturating_add(entries).saturating_mul(48))
@@ -26,10 +30,13 @@ impl Part {
 
     /// A whole matrix from entries in any order, counted from 0. Repeated entries add up.
     pub fn from_entries(rows: usize, columns: usize, mut entries: Vec<(usize, u32, f64)>) -> Result<Self> {
-        let bad = |&&(i, j, value): &&(usize, u32, f64)| i >= rows || j as usize >= columns || !value.is_finite();
+        let bad =
+            |&&(i, j, value): &&(usize, u32, f64)| i >= rows || j as usize >= columns || !value.is_finite();
         if let Some((i, j, value)) = entries.iter().find(bad) {
             let (i, j) = (i.saturating_add(1), u64::from(*j) + 1);
-            refuse!("row {i}, column {j} holds {value}; entries must be finite and lie within {rows} x {columns}");
+            refuse!(
+                "row {i}, column {j} holds {value}; entries must be finite and lie within {rows} x {columns}"
+            );
         }
         entries.sort_by_key(|&(i, j, _)| (i, j));
         let mut chunk = Chunk::empty(columns, 0, true);
@@ -72,9 +79,12 @@ pub(crate) struct Sparse<'a> {
 
 impl<'a> Sparse<'a> {
     pub fn load(self, targets: Option<Targets>, options: &ReadOptions) -> Result<Dataset<'a>> {
-        let named = [&options.columns, &options.drop, &options.categorical].iter().any(|list| !list.is_empty());
+        let named =
+            [&options.columns, &options.drop, &options.categorical].iter().any(|list| !list.is_empty());
         if named || options.weights.is_some() || !options.target.is_empty() && targets.is_none() {
-            refuse!("a sparse file's columns have no names to choose from; other targets go in --targets-from");
+            refuse!(
+                "a sparse file's columns have no names to choose from; other targets go in --targets-from"
+            );
         }
         let (targets, by_line) = (targets.or(self.targets), self.columns.is_none());
         if targets.is_none() && !by_line {
@@ -87,7 +97,10 @@ impl<'a> Sparse<'a> {
             rows += part.lines.len() as u64;
             bytes += 24 * (part.lines.len() + part.rows.values.len()) as u64;
             part.lines.iter().for_each(|&line| lines.insert(line));
-            part.rows.indices.iter().for_each(|&j| (first, last) = (first.min(j as usize), last.max(j as usize)));
+            part.rows
+                .indices
+                .iter()
+                .for_each(|&j| (first, last) = (first.min(j as usize), last.max(j as usize)));
             held.take_if(|_| bytes > budget);
             held.as_mut().map(|held| held.push(part));
             Ok(())

@@ -31,10 +31,13 @@ pub(crate) fn find_named(names: &[String], wanted: &str) -> Result<usize> {
         return Ok(exact);
     }
     let key = folded(&crate::text::cell::decode(wanted.as_bytes()));
-    let alike: Vec<usize> = (0..names.len()).filter(|&j| !key.is_empty() && folded(&names[j]) == key).collect();
+    let alike: Vec<usize> =
+        (0..names.len()).filter(|&j| !key.is_empty() && folded(&names[j]) == key).collect();
     match alike[..] {
         [only] => return Ok(only),
-        [a, b, ..] => refuse!("{} may be column {} or {}", quoted(wanted), quoted(&names[a]), quoted(&names[b])),
+        [a, b, ..] => {
+            refuse!("{} may be column {} or {}", quoted(wanted), quoted(&names[a]), quoted(&names[b]))
+        }
         [] => {}
     }
     let likeness = |name: &String| strsim::normalized_damerau_levenshtein(&folded(name), &key);
@@ -95,15 +98,18 @@ impl Roles {
     /// `joined` counts the targets that were added after the table's own columns.
     pub fn new(names: &[String], joined: usize, options: &ReadOptions) -> Result<Self> {
         let own = &names[..names.len() - joined];
-        let targets = if joined > 0 { (own.len()..names.len()).collect() } else { find_all(own, &options.target)? };
+        let targets =
+            if joined > 0 { (own.len()..names.len()).collect() } else { find_all(own, &options.target)? };
         if targets.is_empty() {
             refuse!("say which column to predict with --target; the columns are {}", some_of(names));
         }
         let weights = options.weights.as_ref().map(|name| find(own, name)).transpose()?;
         let mut of = vec![if options.columns.is_empty() { Role::Open } else { Role::Dropped }; names.len()];
-        for (lists, role) in
-            [(&options.columns, Role::Feature), (&options.categorical, Role::Categorical), (&options.drop, Role::Dropped)]
-        {
+        for (lists, role) in [
+            (&options.columns, Role::Feature),
+            (&options.categorical, Role::Categorical),
+            (&options.drop, Role::Dropped),
+        ] {
             find_all(own, lists)?.into_iter().for_each(|j| of[j] = role);
         }
         targets.iter().chain(&weights).for_each(|&j| of[j] = Role::Response);

@@ -82,7 +82,9 @@ impl Encoding {
     pub fn names(&self) -> Vec<String> {
         let names = |feature: &Feature| match feature {
             Feature::Number { name, .. } => vec![name.clone()],
-            Feature::Category { name, levels } => levels.iter().skip(1).map(|level| format!("{name}_{level}")).collect(),
+            Feature::Category { name, levels } => {
+                levels.iter().skip(1).map(|level| format!("{name}_{level}")).collect()
+            }
         };
         match self {
             Self::Named(features) => features.iter().flat_map(names).collect(),
@@ -118,7 +120,8 @@ impl Encoder {
         let exact: foldhash::HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
         let (mut places, mut feature_of, mut width) = (Vec::new(), vec![None; names.len()], 0);
         for (index, feature) in features.iter().enumerate() {
-            let column = exact.get(feature.name()).map_or_else(|| find_named(names, feature.name()), |&j| Ok(j))?;
+            let column =
+                exact.get(feature.name()).map_or_else(|| find_named(names, feature.name()), |&j| Ok(j))?;
             if feature_of[column].replace(index).is_some() {
                 refuse!("two of the model's columns match column {}", quoted(&names[column]));
             }
@@ -126,7 +129,17 @@ impl Encoder {
             width += feature.width();
         }
         let (features, names) = (features.to_vec(), names.to_vec());
-        Ok(Self { features, places, feature_of, names, unit, width, targets: vec![], weights: None, needed: vec![] })
+        Ok(Self {
+            features,
+            places,
+            feature_of,
+            names,
+            unit,
+            width,
+            targets: vec![],
+            weights: None,
+            needed: vec![],
+        })
     }
 
     /// How to read the table for this encoder.
@@ -157,10 +170,11 @@ impl Encoder {
 
     /// Adds a block's rows to `sink`. An unknown category counts as the first.
     pub fn encode(&self, block: &Block, sink: &mut Sink, unseen: &mut Unseen) -> Result<()> {
-        let level_of = |(column, text): &(usize, String)| match self.feature_of[*column].map(|f| &self.features[f]) {
-            Some(Feature::Category { levels, .. }) => levels.binary_search(text).ok(),
-            _ => None,
-        };
+        let level_of =
+            |(column, text): &(usize, String)| match self.feature_of[*column].map(|f| &self.features[f]) {
+                Some(Feature::Category { levels, .. }) => levels.binary_search(text).ok(),
+                _ => None,
+            };
         let word_levels: Vec<Option<usize>> = block.words.iter().map(level_of).collect();
         let sparse = sink.chunk.is_sparse();
         for (line, cells) in block.rows().filter(|(_, cells)| has_all(cells, &self.needed)) {
@@ -193,7 +207,12 @@ impl Encoder {
             chunk.y.extend(self.targets.iter().map(|&j| cells[j]));
             if let Some(j) = self.weights {
                 if cells[j] < 0.0 {
-                    refuse!("{} {line}, column {}: the weight {} is negative", self.unit, quoted(&self.names[j]), cells[j]);
+                    refuse!(
+                        "{} {line}, column {}: the weight {} is negative",
+                        self.unit,
+                        quoted(&self.names[j]),
+                        cells[j]
+                    );
                 }
                 chunk.weights.push(cells[j]);
             }

@@ -40,7 +40,9 @@ impl Targets {
         let names = match columns.len() {
             0 => refuse!("there are no columns"),
             1 if names == ["1"] => vec!["y".into()],
-            _ if names == super::numbered(names.len()) => columns.iter().map(|j| format!("y{}", j + 1)).collect(),
+            _ if names == super::numbered(names.len()) => {
+                columns.iter().map(|j| format!("y{}", j + 1)).collect()
+            }
             _ => columns.iter().map(|&j| names[j].clone()).collect(),
         };
         Ok(Self { names, values })

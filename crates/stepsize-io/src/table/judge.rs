@@ -42,7 +42,11 @@ pub(super) fn stray_word(unit: &str, line: u64, column: &str, word: &str, is_fea
     } else {
         "mend it, or call it missing with --na"
     };
-    Error::Source(format!("{unit} {line}, column {}: {} is not a number; {remedy}", quoted(column), quoted(word)))
+    Error::Source(format!(
+        "{unit} {line}, column {}: {} is not a number; {remedy}",
+        quoted(column),
+        quoted(word)
+    ))
 }
 
 /// Judges column `j`, whose header cell is `written` and whose name in messages is `name`.
@@ -57,25 +61,33 @@ pub(super) fn judge(survey: &Survey, j: usize, role: Role, written: &str, name: 
         (Role::Response, None) if numbers == 0 => refuse!("column {} is empty", quoted(name)),
         (Role::Response, None) => return Ok(Verdict::Aside),
         (Role::Response, Some((_, word))) if numbers == 0 && !is_dressed_number(word) => {
-            refuse!("column {} holds text, such as {}; targets and weights must be numbers", quoted(name), quoted(word))
+            refuse!(
+                "column {} holds text, such as {}; targets and weights must be numbers",
+                quoted(name),
+                quoted(word)
+            )
         }
         (Role::Response, Some(first)) => return stray(first),
         (_, None) if numbers == 0 => return useless("empty"),
         _ => {}
     }
-    let is_index = j == 0 && written.is_empty() || written.starts_with("Unnamed: 0") || written.starts_with("__index_level_");
+    let is_index = j == 0 && written.is_empty()
+        || written.starts_with("Unnamed: 0")
+        || written.starts_with("__index_level_");
     if role == Role::Open && is_index {
         return useless("an unnamed index");
     }
     let Some(first) = &column.first_word else {
-        let counts = role == Role::Open && survey.rows >= FEW_WORDS as u64 && survey.counters.iter().any(|c| c.0 == j);
+        let counts =
+            role == Role::Open && survey.rows >= FEW_WORDS as u64 && survey.counters.iter().any(|c| c.0 == j);
         return if counts { useless("an identifier") } else { Ok(Verdict::Numbers) };
     };
     let levels = column.levels.len();
     let most = |test: fn(&str) -> bool| 2 * column.levels.iter().filter(|word| test(word)).count() > levels;
     if role != Role::Categorical {
         let mostly_words = column.words > numbers;
-        let all_differ = levels >= FEW_WORDS && 2 * levels as u64 > column.words && 10 * column.words > numbers;
+        let all_differ =
+            levels >= FEW_WORDS && 2 * levels as u64 > column.words && 10 * column.words > numbers;
         if role == Role::Open && mostly_words && most(is_date) {
             return useless("dates or times");
         }
@@ -99,8 +111,14 @@ pub(super) fn judge(survey: &Survey, j: usize, role: Role, written: &str, name: 
         }
     }
     match (column.has_too_many_levels(), role) {
-        (true, Role::Open) => useless(&format!("free text, or over {} categories", grouped(MAX_LEVELS as u64))),
-        (true, _) => refuse!("column {} has more than the limit of {} categories", quoted(name), grouped(MAX_LEVELS as u64)),
+        (true, Role::Open) => {
+            useless(&format!("free text, or over {} categories", grouped(MAX_LEVELS as u64)))
+        }
+        (true, _) => refuse!(
+            "column {} has more than the limit of {} categories",
+            quoted(name),
+            grouped(MAX_LEVELS as u64)
+        ),
         (false, _) => Ok(Verdict::Categories),
     }
 }

@@ -14,7 +14,9 @@ use crate::account::listed;
 use crate::chunk::Sink;
 use crate::dataset::Rows;
 use crate::message::{count, grouped, quoted, refuse};
-use crate::{Account, Dataset, Encoding, Feature, LeftOut, Lines, MAX_COLUMNS, Missing, OneHot, ReadOptions, memory};
+use crate::{
+    Account, Dataset, Encoding, Feature, LeftOut, Lines, MAX_COLUMNS, Missing, OneHot, ReadOptions, memory,
+};
 
 const ONE_CATEGORY: &str = "one category only";
 
@@ -31,7 +33,11 @@ struct Loader<'a> {
     account: Account,
 }
 
-pub(crate) fn load<'a>(mut table: Box<dyn Table + 'a>, targets: Option<Targets>, options: &ReadOptions) -> Result<Dataset<'a>> {
+pub(crate) fn load<'a>(
+    mut table: Box<dyn Table + 'a>,
+    targets: Option<Targets>,
+    options: &ReadOptions,
+) -> Result<Dataset<'a>> {
     let own = table.header().targets.filter(|own| options.target.is_empty() || options.target == own.names);
     let mut joined = 0;
     if let Some(targets) = targets.or(own) {
@@ -47,9 +53,12 @@ pub(crate) fn load<'a>(mut table: Box<dyn Table + 'a>, targets: Option<Targets>,
         notes: header.notes.clone(),
         ..Account::default()
     };
-    let repeats: Vec<_> = names.iter().zip(&header.names).filter(|(new, old)| new != old && !old.is_empty()).collect();
+    let repeats: Vec<_> =
+        names.iter().zip(&header.names).filter(|(new, old)| new != old && !old.is_empty()).collect();
     if !repeats.is_empty() {
-        account.notes.push(format!("repeated names became {}", listed(repeats.iter().map(|pair| pair.0.clone()))));
+        account
+            .notes
+            .push(format!("repeated names became {}", listed(repeats.iter().map(|pair| pair.0.clone()))));
     }
     for &(j, reason) in &header.unusable {
         match std::mem::replace(&mut roles.of[j], Role::Dropped) {
@@ -77,14 +86,20 @@ impl<'a> Loader<'a> {
                 *verdict = Verdict::Useless(ONE_CATEGORY.into());
             }
         }
-        let features = (0..verdicts.len()).filter(|&j| matches!(verdicts[j], Verdict::Numbers | Verdict::Categories));
+        let features =
+            (0..verdicts.len()).filter(|&j| matches!(verdicts[j], Verdict::Numbers | Verdict::Categories));
         let responses = self.roles.targets.iter().chain(&self.roles.weights).copied();
-        let gapped: Vec<usize> = features.chain(responses).filter(|&j| survey.columns[j].absent > 0).collect();
+        let gapped: Vec<usize> =
+            features.chain(responses).filter(|&j| survey.columns[j].absent > 0).collect();
         let (filled, fatal): (Vec<usize>, Vec<usize>) =
             gapped.iter().partition(|&&j| missing == Missing::Fill && verdicts[j] != Verdict::Aside);
         let first_gap = gapped.iter().filter_map(|&j| Some((survey.columns[j].first_absent?, j))).min();
         if let (Missing::Error, Some((line, j))) = (missing, first_gap) {
-            refuse!("{} {line}, column {}: the value is missing", survey.lines.unit(), quoted(&self.names[j]));
+            refuse!(
+                "{} {line}, column {}: the value is missing",
+                survey.lines.unit(),
+                quoted(&self.names[j])
+            );
         }
         if !filled.is_empty() {
             let gaps = self.gaps(&survey, &filled);
@@ -123,10 +138,13 @@ impl<'a> Loader<'a> {
     fn judge_columns(&mut self) -> Result<(Survey, Vec<Verdict>)> {
         loop {
             let survey = self.survey()?;
-            let verdict = |j: usize| judge(&survey, j, self.roles.of[j], &self.header.names[j], &self.names[j]);
+            let verdict =
+                |j: usize| judge(&survey, j, self.roles.of[j], &self.header.names[j], &self.names[j]);
             let verdicts = (0..self.names.len()).map(verdict).collect::<Result<Vec<_>>>()?;
             let mut settled = true;
-            for j in (0..verdicts.len()).filter(|&j| verdicts[j] == Verdict::Categories && survey.numbers(j) > 0) {
+            for j in
+                (0..verdicts.len()).filter(|&j| verdicts[j] == Verdict::Categories && survey.numbers(j) > 0)
+            {
                 (self.modes[j], settled) = (Mode::Text, false);
             }
             if settled {
@@ -146,7 +164,8 @@ impl<'a> Loader<'a> {
     /// and categories.
     fn drop_incomplete(&mut self, survey: &mut Survey, needed: &[usize], verdicts: &[Verdict]) -> Result<()> {
         let (mut rows, mut lines) = (0, Lines::new(self.header.is_text));
-        let categories: Vec<usize> = (0..verdicts.len()).filter(|&j| verdicts[j] == Verdict::Categories).collect();
+        let categories: Vec<usize> =
+            (0..verdicts.len()).filter(|&j| verdicts[j] == Verdict::Categories).collect();
         categories.iter().for_each(|&j| survey.columns[j].levels.clear());
         let mut visit = |block: &Block| {
             let mut used = vec![false; block.words.len()];
@@ -154,7 +173,10 @@ impl<'a> Loader<'a> {
                 if has_all(cells, needed) {
                     rows += 1;
                     lines.insert(line);
-                    let words = categories.iter().filter(|&&j| cells[j].is_nan()).filter_map(|&j| word_index(cells[j]));
+                    let words = categories
+                        .iter()
+                        .filter(|&&j| cells[j].is_nan())
+                        .filter_map(|&j| word_index(cells[j]));
                     words.for_each(|word| used[word] = true);
                 }
             }
@@ -181,7 +203,9 @@ impl<'a> Loader<'a> {
         let (mut numbers, mut categories) = (Vec::new(), Vec::new());
         for (j, verdict) in verdicts.iter().enumerate() {
             let (name, column) = (self.names[j].clone(), &survey.columns[j]);
-            let mut leave_out = |reason: &str| self.account.left_out.push(LeftOut { column: name.clone(), reason: reason.into() });
+            let mut leave_out = |reason: &str| {
+                self.account.left_out.push(LeftOut { column: name.clone(), reason: reason.into() })
+            };
             match verdict {
                 Verdict::Numbers => {
                     let fill = (missing == Missing::Fill).then(|| survey.sums[j] / survey.numbers(j) as f64);
@@ -206,9 +230,16 @@ impl<'a> Loader<'a> {
         numbers.append(&mut categories);
         let encoding = Encoding::Named(numbers);
         match encoding.width() {
-            0 => refuse!("no column is left to predict from{}", self.account.details().iter().map(|line| format!("; {line}")).collect::<String>()),
+            0 => refuse!(
+                "no column is left to predict from{}",
+                self.account.details().iter().map(|line| format!("; {line}")).collect::<String>()
+            ),
             width if width > MAX_COLUMNS => {
-                refuse!("one-hot text makes {}, and the limit is {}", count(width as u64, "column"), grouped(MAX_COLUMNS as u64))
+                refuse!(
+                    "one-hot text makes {}, and the limit is {}",
+                    count(width as u64, "column"),
+                    grouped(MAX_COLUMNS as u64)
+                )
             }
             _ => Ok(encoding),
         }
@@ -223,12 +254,16 @@ impl<'a> Loader<'a> {
             Some(blocks) => {
                 let mut sink = Sink { chunk: encoder.empty_chunk(), drain: None };
                 sink.chunk.values.reserve_exact(values as usize + encoder.values_per_row());
-                blocks.into_iter().try_for_each(|block| encoder.encode(&block, &mut sink, &mut Unseen::new()))?;
+                blocks
+                    .into_iter()
+                    .try_for_each(|block| encoder.encode(&block, &mut sink, &mut Unseen::new()))?;
                 Rows::Held(sink.chunk)
             }
             None => Rows::Streamed(Box::new(move |drain| {
                 let mut sink = Sink { chunk: encoder.empty_chunk(), drain: Some(drain) };
-                table.scan(&encoder.modes(), &mut |block| encoder.encode(&block, &mut sink, &mut Unseen::new()))?;
+                table.scan(&encoder.modes(), &mut |block| {
+                    encoder.encode(&block, &mut sink, &mut Unseen::new())
+                })?;
                 sink.flush()
             })),
         };

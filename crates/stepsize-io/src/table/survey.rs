@@ -56,7 +56,8 @@ impl Survey {
                 *sum += if cell.is_nan() { 0.0 } else { cell };
                 all_numbers &= !cell.is_nan();
             }
-            self.counters.retain_mut(|(j, last)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0);
+            self.counters
+                .retain_mut(|(j, last)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0);
             if all_numbers {
                 continue;
             }

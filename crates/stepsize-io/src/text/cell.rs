@@ -97,7 +97,8 @@ pub(crate) fn is_date(text: &str) -> bool {
     let numbers: Vec<usize> = runs(|c| c.is_ascii_digit()).map(str::len).collect();
     let words: Vec<String> = runs(char::is_alphabetic).map(str::to_lowercase).collect();
     let is_month = |word: &String| MONTHS.iter().any(|month| word.starts_with(month));
-    let known = |word: &String| is_month(word) || ["t", "z", "am", "pm", "utc", "gmt"].contains(&word.as_str());
+    let known =
+        |word: &String| is_month(word) || ["t", "z", "am", "pm", "utc", "gmt"].contains(&word.as_str());
     let shaped = match numbers[..] {
         [_, _, ..] if words.iter().any(is_month) => true,
         [4, 1 | 2, 1 | 2, ..] | [1 | 2, 1 | 2, 2 | 4, ..] | [8, 6, ..] => true,

@@ -43,12 +43,17 @@ impl Sample {
             && records.len() < SAMPLE_ROWS
             && (seen < SAMPLE_CELLS || records.len() < FEW_ROWS && seen < 2 * MAX_COLUMNS)
         {
-            let mut record = Record { line: cursor.line, offset: text.len() - cursor.rest.len(), cells: vec![] };
+            let mut record =
+                Record { line: cursor.line, offset: text.len() - cursor.rest.len(), cells: vec![] };
             loop {
                 let field = cursor.field()?;
                 record.cells.push(field.text());
                 if record.cells.len() > MAX_COLUMNS {
-                    refuse!("line {} has more than the limit of {} columns", record.line, grouped(MAX_COLUMNS as u64));
+                    refuse!(
+                        "line {} has more than the limit of {} columns",
+                        record.line,
+                        grouped(MAX_COLUMNS as u64)
+                    );
                 }
                 if field.ends_row {
                     break;

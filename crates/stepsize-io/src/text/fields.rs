@@ -29,7 +29,9 @@ impl Syntax {
     /// Whether a byte is padding about a field.
     #[inline]
     fn is_blank(self, byte: u8) -> bool {
-        matches!(byte, b' ' | b'\t' | b'\r') && byte != self.newline && self.delimiter != Delimiter::Mark(byte)
+        matches!(byte, b' ' | b'\t' | b'\r')
+            && byte != self.newline
+            && self.delimiter != Delimiter::Mark(byte)
     }
 
     /// Whether a quote that follows `before` opens a field, unlike the one in `5" pipe`.
@@ -92,7 +94,8 @@ impl<'a> Cursor<'a> {
     /// Takes the next field if it is a bare finite number, and says whether it ends its row.
     #[inline(always)]
     pub fn number(&mut self, mark: u8) -> Option<(f64, bool)> {
-        let (value, length) = fast_float2::parse_partial::<f64, _>(self.rest).ok().filter(|v| v.0.is_finite())?;
+        let (value, length) =
+            fast_float2::parse_partial::<f64, _>(self.rest).ok().filter(|v| v.0.is_finite())?;
         let (rest, ends_row) = match &self.rest[length..] {
             [next, rest @ ..] if *next == mark => (rest, false),
             [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] if self.syntax.newline == b'\n' => (rest, true),
@@ -123,8 +126,12 @@ impl<'a> Cursor<'a> {
             after_quotes = close + 1;
         }
         let length = match delimiter {
-            Delimiter::Mark(mark) => all[after_quotes..].iter().position(|&byte| byte == mark || byte == newline),
-            _ => (after_quotes..all.len()).position(|at| all[at] == newline || self.syntax.is_gap(&all[at..])),
+            Delimiter::Mark(mark) => {
+                all[after_quotes..].iter().position(|&byte| byte == mark || byte == newline)
+            }
+            _ => {
+                (after_quotes..all.len()).position(|at| all[at] == newline || self.syntax.is_gap(&all[at..]))
+            }
         };
         let (bytes, rest) = all.split_at(length.map_or(all.len(), |length| after_quotes + length));
         let mut bytes = bytes.trim_ascii_end();

@@ -56,8 +56,11 @@ impl<'a> Shape<'a> {
     fn spans(&self, record: &Record) -> bool {
         let (width, names) = (self.sample.width, names_in(record));
         let filled = names.iter().filter(|name| !name.is_empty()).count();
-        let widest = self.sample.regular().map(|row| row.cells.iter().filter(|cell| !cell.is_empty()).count());
-        let fits = names.len() == width || names.len() + 1 == width && width > 2 || names.len() > width && filled <= width;
+        let widest =
+            self.sample.regular().map(|row| row.cells.iter().filter(|cell| !cell.is_empty()).count());
+        let fits = names.len() == width
+            || names.len() + 1 == width && width > 2
+            || names.len() > width && filled <= width;
         fits && 2 * named_cells(record) > widest.max().unwrap_or(width)
     }
 
@@ -96,18 +99,28 @@ impl Heading {
             None => {
                 let found = records.iter().position(|r| shape.spans(r) || shape.is_row(r) || hash_apart(r));
                 // Notes or group names may stand above the names, but they fill fewer cells.
-                let worded = (found.unwrap_or(0)..records.len()).take_while(|&i| !shape.has_numbers(&records[i]));
-                let fullest = worded.filter(|&i| shape.spans(&records[i]) && shape.has_words(&records[i])).min_by_key(|&i| Reverse(named_cells(&records[i])));
+                let worded =
+                    (found.unwrap_or(0)..records.len()).take_while(|&i| !shape.has_numbers(&records[i]));
+                let fullest = worded
+                    .filter(|&i| shape.spans(&records[i]) && shape.has_words(&records[i]))
+                    .min_by_key(|&i| Reverse(named_cells(&records[i])));
                 let first = fullest.or(found).unwrap_or(0);
                 let top = &records[first];
                 let counted = counts_from_zero(top) && !records[first + 1..].iter().any(counts_from_zero);
                 // In a narrow table of whole numbers, 0,1 is as likely a row as a header.
                 let whole = |record: &Record| record.cells.iter().all(|cell| cell.parse::<i64>().is_ok());
                 if counted && sample.width < 4 && records[first..].iter().all(whole) {
-                    refuse!("line {0} may be a header or a row; use --header {0}, or --header 0 for none", top.line);
+                    refuse!(
+                        "line {0} may be a header or a row; use --header {0}, or --header 0 for none",
+                        top.line
+                    );
                 }
-                notes.extend(counted.then(|| format!("line {} is taken as the header (else use --header 0)", top.line)));
-                let named = top.cells.len() != sample.width || shape.has_words(top) || !shape.numeric.contains(&true);
+                notes.extend(
+                    counted
+                        .then(|| format!("line {} is taken as the header (else use --header 0)", top.line)),
+                );
+                let named =
+                    top.cells.len() != sample.width || shape.has_words(top) || !shape.numeric.contains(&true);
                 (first, counted || named)
             }
         };

@@ -89,13 +89,24 @@ impl<'a> TextTable<'a> {
             }
         }
         if !missing_numbers.is_empty() {
-            block.cells.iter_mut().filter(|cell| missing_numbers.contains(cell)).for_each(|cell| *cell = ABSENT);
+            block
+                .cells
+                .iter_mut()
+                .filter(|cell| missing_numbers.contains(cell))
+                .for_each(|cell| *cell = ABSENT);
         }
         Ok(block)
     }
 
     #[inline]
-    fn meaning<'p>(&self, field: Field<'p>, column: usize, mode: Mode, block: &mut Block, known: &mut Known<'p>) -> f64 {
+    fn meaning<'p>(
+        &self,
+        field: Field<'p>,
+        column: usize,
+        mode: Mode,
+        block: &mut Block,
+        known: &mut Known<'p>,
+    ) -> f64 {
         let decimal = self.dialect.decimal;
         if mode == Mode::Skip || field.bytes.is_empty() {
             return ABSENT;

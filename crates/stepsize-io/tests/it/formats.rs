@@ -19,7 +19,11 @@ fn npy_headers_are_not_trusted() {
 #[test]
 fn npz_dense_and_sparse() {
     let names = npy("<U1", false, "(2,)", b"a\0\0\0b\0\0\0");
-    let arrays = [("X", doubles("(2, 2)", &[0.0, 2.0, 3.0, 0.0])), ("y", doubles("(2,)", &[5.0, 6.0])), ("columns", names)];
+    let arrays = [
+        ("X", doubles("(2, 2)", &[0.0, 2.0, 3.0, 0.0])),
+        ("y", doubles("(2,)", &[5.0, 6.0])),
+        ("columns", names),
+    ];
     let (dense, sparse) = (read(npz(&arrays), ""), read(npz(&sparse_arrays()), ""));
     assert_eq!(dense.names, ["a", "b"]);
     assert_eq!((dense.x, dense.y), (sparse.x, sparse.y));

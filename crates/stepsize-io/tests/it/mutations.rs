@@ -8,8 +8,30 @@ use stepsize_io::{Dataset, Model, Saved, TextOptions};
 use crate::{doubles, file, npy, npz, options, sparse_arrays};
 
 const TOKENS: [&str; 24] = [
-    "\"", "\"\"", ",", ";", "\t", " ", "  ", "\n", "\r", "\r\n", "#", ":", "-", ".", "0", "1", "NA", "1e999", "é", "\0",
-    "18446744073709551615", "4294967296", "(", "\u{feff}",
+    "\"",
+    "\"\"",
+    ",",
+    ";",
+    "\t",
+    " ",
+    "  ",
+    "\n",
+    "\r",
+    "\r\n",
+    "#",
+    ":",
+    "-",
+    ".",
+    "0",
+    "1",
+    "NA",
+    "1e999",
+    "é",
+    "\0",
+    "18446744073709551615",
+    "4294967296",
+    "(",
+    "\u{feff}",
 ];
 
 fn mutate(original: &[u8], random: &mut Generator) -> Vec<u8> {
@@ -41,7 +63,9 @@ fn try_all(line: &str, mut damaged: impl FnMut(&mut Generator) -> Vec<u8>) {
         let bytes = damaged(&mut random);
         let (file, shown) = (file(&bytes), bytes.escape_ascii());
         let read = || {
-            let Ok(dataset) = Dataset::read(file.path(), &variants[attempt % 3], &Silent) else { return false };
+            let Ok(dataset) = Dataset::read(file.path(), &variants[attempt % 3], &Silent) else {
+                return false;
+            };
             let finite = |chunk: &stepsize::Data, _| {
                 for i in 0..chunk.x().rows() {
                     chunk.x().for_each_in_row(i, |_, value| assert!(value.is_finite()));
@@ -78,7 +102,11 @@ fn libsvm() {
 #[test]
 fn matrix_market() {
     let y = file("1\n2\n");
-    let bodies = ["coordinate real general\n2 3 2\n1 1 7\n2 3 1\n", "coordinate pattern symmetric\n2 2 1\n2 1\n", "array real skew-symmetric\n2 2\n3\n"];
+    let bodies = [
+        "coordinate real general\n2 3 2\n1 1 7\n2 3 1\n",
+        "coordinate pattern symmetric\n2 2 1\n2 1\n",
+        "array real skew-symmetric\n2 2\n3\n",
+    ];
     try_all(&format!("--targets-from {}", y.path().display()), |random| {
         mutate(format!("%%MatrixMarket matrix {}", bodies[random.random_range(0..3)]).as_bytes(), random)
     });
@@ -100,6 +128,9 @@ fn numpy_arrays() {
 fn saved_models() {
     let (table, mut random) = (file("size,town\n1,Bry\n2,Ash\n"), Generator::seed_from_u64(7));
     let damaged = (0..3000).map(|_| file(mutate(include_bytes!("../fixtures/model-1.json"), &mut random)));
-    let predict = |model: Model| model.predict(table.path(), (&TextOptions::default(), &[]), &Silent, |_| Ok(()));
-    assert!(damaged.filter_map(|file| Model::load(file.path()).and_then(predict).ok()).any(|done| done.rows == 2));
+    let predict =
+        |model: Model| model.predict(table.path(), (&TextOptions::default(), &[]), &Silent, |_| Ok(()));
+    assert!(
+        damaged.filter_map(|file| Model::load(file.path()).and_then(predict).ok()).any(|done| done.rows == 2)
+    );
 }

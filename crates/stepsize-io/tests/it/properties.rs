@@ -69,7 +69,8 @@ fn streaming_gives_the_rows_and_sums_of_memory() {
     assert!(error.to_string().contains("line 160002,"), "{error}");
 
     let libsvm = file((0..50_000).map(|i| format!("{i} {}:2 9:{i}\n", i % 5 + 1)).collect::<String>());
-    let stats = |line| ColumnStats::gather(&Dataset::read(libsvm.path(), &options(line), &Silent).unwrap()).unwrap();
+    let stats =
+        |line| ColumnStats::gather(&Dataset::read(libsvm.path(), &options(line), &Silent).unwrap()).unwrap();
     assert_eq!(stats("--memory 0"), stats(""));
     assert!((stats("").x.mean[8] - 24_999.5).abs() < 1e-6);
 }

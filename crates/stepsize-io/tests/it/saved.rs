@@ -27,7 +27,8 @@ fn a_model_of_version_1_predicts_from_columns_in_any_order() {
         predictions.push(row[0]);
         Ok(())
     };
-    let account = fixture::<Model>().predict(table.path(), (&TextOptions::default(), &[]), &Silent, take).unwrap();
+    let account =
+        fixture::<Model>().predict(table.path(), (&TextOptions::default(), &[]), &Silent, take).unwrap();
     assert_eq!(predictions[..3], [112.0, 104.0, 106.0]);
     assert!(predictions[3].is_nan());
     assert_eq!((account.rows, account.incomplete_rows, account.unseen["town"]), (4, 1, 1));
@@ -36,7 +37,12 @@ fn a_model_of_version_1_predicts_from_columns_in_any_order() {
 #[test]
 fn other_kinds_newer_versions_and_damage_are_refused() {
     let text = include_str!("../fixtures/plan-1.json");
-    for (old, new, message) in [("\"plan\"", "\"model\"", "not a plan"), (":1,", ":2,", "upgrade"), ("0.01", "-1", "damaged"), ("}}", "", "not a saved plan")] {
+    for (old, new, message) in [
+        ("\"plan\"", "\"model\"", "not a plan"),
+        (":1,", ":2,", "upgrade"),
+        ("0.01", "-1", "damaged"),
+        ("}}", "", "not a saved plan"),
+    ] {
         let error = Plan::load(file(text.replace(old, new)).path()).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }

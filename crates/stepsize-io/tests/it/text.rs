@@ -94,7 +94,8 @@ fn bad_cells_and_rows_are_named() {
     assert_refused("a,y\n", "-t y", "no rows");
     assert_refused("", "-t y", "empty");
     assert_refused("a,w,y\n1,1,1\n2,-1,2\n", "-t y --weights w", "line 3, column \"w\": the weight -1");
-    let mostly_dashes: String = (0..60).map(|i| if i % 3 == 1 { format!("{i}.5,1\n") } else { "-,2\n".into() }).collect();
+    let mostly_dashes: String =
+        (0..60).map(|i| if i % 3 == 1 { format!("{i}.5,1\n") } else { "-,2\n".into() }).collect();
     assert_refused(format!("a,y\n{mostly_dashes}"), "-t y", "--na");
     assert_eq!(read(format!("a,y\n{mostly_dashes}"), "-t y --na -").account.rows, 20);
 }
@@ -114,7 +115,14 @@ fn missing_values_follow_the_rule() {
 
 #[test]
 fn columns_that_are_no_features_are_left_out_with_a_reason() {
-    let row = |i: usize| format!("{i},name {i},2024-01-{:02},,{},{},{i}\n", i % 3 + 1, i % 4, ["1", "01", "x", "x", "x"][i % 5]);
+    let row = |i: usize| {
+        format!(
+            "{i},name {i},2024-01-{:02},,{},{},{i}\n",
+            i % 3 + 1,
+            i % 4,
+            ["1", "01", "x", "x", "x"][i % 5]
+        )
+    };
     let text = format!("id,who,when,nothing,a,code,y\n{}", (0..30).map(row).collect::<String>());
     let table = read(&text, "-t y");
     let reasons: Vec<&str> = table.account.left_out.iter().map(|column| column.reason.as_str()).collect();
@@ -137,5 +145,8 @@ fn many_categories_are_stored_sparse() {
     let rows: String = (0..3600).map(|i| format!("c{:04},{i},{i}\n", i % 1200)).collect();
     let table = read(format!("kind,a,y\n{rows}"), "-t y");
     assert_eq!(table.names.len(), 1200);
-    assert_eq!((table.x[1207][0], table.x[1207][7], table.x[1207].iter().sum::<f64>()), (1207.0, 1.0, 1208.0));
+    assert_eq!(
+        (table.x[1207][0], table.x[1207][7], table.x[1207].iter().sum::<f64>()),
+        (1207.0, 1.0, 1208.0)
+    );
 }

@@ -1,0 +1,122 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use stepsize::{Averaging, Data, Options, Plan, Sampling, Schedule};
+use stepsize_io::{Dataset, Saved};
+
+/// What is minimised: ½ mean (x·w − y)² + ½ ridge ‖w‖².
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelOptions {
+    /// Centre each column and scale it to unit variance; rates and ridge then apply to those
+    #[arg(short, long, alias = "standardise")]
+    standardize: bool,
+    /// Add ½ RIDGE ‖w‖² to the loss, ½ mean (x·w − y)²
+    #[arg(long, allow_negative_numbers = true)]
+    ridge: Option<f64>,
+    /// Fit no intercept
+    #[arg(long)]
+    no_intercept: bool,
+}
+
+impl ModelOptions {
+    pub fn options(&self) -> Options {
+        let Self { standardize, ridge, no_intercept } = *self;
+        Options { intercept: !no_intercept, standardize, ridge: ridge.unwrap_or(0.0), start: None }
+    }
+}
+
+/// A whole number, which may be written as 1e9 or 1_000.
+pub fn whole(text: &str) -> Result<u64, &'static str> {
+    let number = text.replace('_', "").parse::<f64>().ok();
+    let number = number.filter(|number| number.fract() == 0.0 && (0.0..=9e15).contains(number));
+    number.map(|number| number as u64).ok_or("it must be a whole number and not negative")
+}
+
+/// The parts of a plan besides its rate.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Plan")]
+pub struct Choices {
+    /// Rows in each step
+    #[arg(short, long, value_name = "ROWS", value_parser = whole, allow_negative_numbers = true)]
+    pub batch: Option<u64>,
+    /// The length of the run, in passes over the rows
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    pub epochs: Option<f64>,
+    /// The length of the run, in steps
+    #[arg(long, value_name = "N", value_parser = whole, conflicts_with = "epochs", allow_negative_numbers = true)]
+    pub steps: Option<u64>,
+    /// constant, linear, cosine, step[:STAGES:FACTOR], 1/t[:SCALE], 1/sqrt(t)[:SCALE], wsd[:WARMUP:DECAY] or
+    /// custom:A:B:…
+    #[arg(long, value_name = "NAME")]
+    pub schedule: Option<Schedule>,
+    /// The first steps, over which the rate rises linearly
+    #[arg(long, value_name = "STEPS", value_parser = whole)]
+    pub warmup: Option<u64>,
+    /// As in torch.optim.SGD
+    #[arg(long, value_name = "BETA", allow_negative_numbers = true)]
+    pub momentum: Option<f64>,
+    /// As in torch.optim.SGD
+    #[arg(long)]
+    pub nesterov: bool,
+    /// Which weights the run returns: none, tail[:SHARE] or ema[:DECAY]
+    #[arg(long, value_name = "NAME")]
+    pub averaging: Option<Averaging>,
+    /// How rows are drawn: shuffle, iid or row-norm
+    #[arg(long, value_name = "NAME")]
+    pub sampling: Option<Sampling>,
+}
+
+/// A whole plan, from a file or from options.
+#[derive(Args)]
+#[command(next_help_heading = "Plan")]
+pub struct PlanOptions {
+    /// The learning rate, on the loss ½ mean (x·w − y)²
+    #[arg(long, value_name = "RATE", allow_negative_numbers = true)]
+    lr: Option<f64>,
+    /// A saved plan; the other options override its parts
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub choices: Choices,
+}
+
+impl PlanOptions {
+    /// The plan, unless no rate is given. Plain SGD at batch 1 for one epoch fills in the rest.
+    pub fn plan(&self) -> Result<Option<Plan>> {
+        let base = match (&self.plan, self.lr) {
+            (Some(path), _) => Plan::load(path)?,
+            (None, Some(lr)) => Plan { steps: None, epochs: Some(1.0), ..Plan::new(lr, 1, 1) },
+            (None, None) => return Ok(None),
+        };
+        let given = self.choices.clone();
+        let length = given.steps.is_some() || given.epochs.is_some();
+        // A saved budget in epochs is kept when the batch changes.
+        let stale_steps = given.batch.is_some() && base.epochs.is_some();
+        Ok(Some(Plan {
+            lr: self.lr.unwrap_or(base.lr),
+            batch: given.batch.unwrap_or(base.batch),
+            steps: if length || stale_steps { given.steps } else { base.steps },
+            epochs: if length { given.epochs } else { base.epochs },
+            schedule: given.schedule.unwrap_or(base.schedule),
+            warmup: given.warmup.unwrap_or(base.warmup),
+            momentum: given.momentum.unwrap_or(base.momentum),
+            nesterov: given.nesterov || base.nesterov,
+            averaging: given.averaging.unwrap_or(base.averaging),
+            sampling: given.sampling.unwrap_or(base.sampling),
+        }))
+    }
+}
+
+/// The rows of a file for real runs, which visit them in a random order.
+pub fn rows_in_memory<'a>(dataset: &'a Dataset) -> Result<Data<'a>> {
+    dataset.data()?.with_context(|| {
+        format!(
+            "{}: real runs need all rows in memory, and these do not fit; raise --memory if you can",
+            dataset.account.file
+        )
+    })
+}

@@ -1,0 +1,68 @@
+//! The commands. Each turns its options into one reply, as a screen and as JSON.
+
+mod predict;
+mod show;
+mod train;
+
+use anyhow::Result;
+use clap::{CommandFactory, Subcommand};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::progress::Progress;
+use crate::screen::Screen;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Train(train::Train),
+    Predict(predict::Predict),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(stepsize completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// What a command has to say.
+pub struct Reply {
+    pub screen: Screen,
+    pub json: Value,
+    /// Whether a run diverged, or a solve did not converge.
+    pub fell_short: bool,
+}
+
+impl Reply {
+    fn new() -> Self {
+        Self { screen: Screen::new(), json: Map::new().into(), fell_short: false }
+    }
+
+    /// Adds one field to the JSON.
+    fn set(&mut self, name: &str, value: impl Serialize) {
+        self.json[name] = serde_json::json!(value);
+    }
+
+    /// Adds all fields of a structure to the JSON.
+    fn merge(&mut self, fields: impl Serialize) {
+        if let (Value::Object(json), Value::Object(fields)) = (&mut self.json, serde_json::json!(fields)) {
+            json.extend(fields);
+        }
+    }
+}
+
+impl Command {
+    pub fn run(self, json: bool, progress: &Progress) -> Result<Reply> {
+        let mut reply = Reply::new();
+        match self {
+            Self::Train(command) => command.run(&mut reply, progress)?,
+            Self::Predict(command) => command.run(&mut reply, json, progress)?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "stepsize", &mut script);
+                reply.screen.text = String::from_utf8(script)?;
+                reply.set("script", reply.screen.text.clone());
+            }
+        }
+        Ok(reply)
+    }
+}

@@ -1,0 +1,112 @@
+//! `stepsize predict`: a saved model on a new file.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use stepsize::Error;
+use stepsize_io::{Model, Predicted, Saved, TextOptions, count, write_atomically};
+
+use super::Reply;
+use crate::progress::Progress;
+use crate::screen::harmless;
+
+/// Apply a saved model to a file, and print one CSV row for each of its rows
+#[derive(Args)]
+#[command(after_help = "\
+Columns are found by name, in any order. A category that the model has not seen counts as its first,
+and a row that lacks a value gives NaN; both are counted on standard error.
+
+Example:
+  stepsize solve examples/diamonds.csv.gz -t price --save model.json
+  stepsize predict model.json examples/diamonds.csv.gz --output prices.csv")]
+pub struct Predict {
+    /// A model that `solve --save` or `train --save` wrote
+    model: PathBuf,
+    /// The rows to predict, in any format; - is standard input
+    file: PathBuf,
+    /// Write the CSV to this file, which is replaced only once it is complete
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Columns to pass over, if the model's have no names
+    #[arg(long, value_name = "A,B")]
+    drop: Vec<String>,
+    #[command(flatten)]
+    layout: TextOptions,
+}
+
+/// A CSV field that no spreadsheet takes for a formula, and no terminal for a command.
+fn text_field(text: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    let text = format!("{guard}{}", harmless(text));
+    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+}
+
+impl Predict {
+    pub fn run(self, reply: &mut Reply, json: bool, progress: &Progress) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        let account = match &self.output {
+            Some(path) => {
+                let mut account = None;
+                write_atomically(path, |out| {
+                    let failed = |error| Error::Source(format!("cannot write {}: {error}", path.display()));
+                    account = Some(
+                        self.write_csv(&model, out, progress)
+                            .map_err(|error| error.downcast().unwrap_or_else(failed))?,
+                    );
+                    Ok(())
+                })?;
+                account.unwrap_or_default()
+            }
+            None if json => {
+                let mut predictions: Vec<serde_json::Value> = Vec::new();
+                let account = model.predict(&self.file, (&self.layout, &self.drop), progress, |row| {
+                    predictions.push(if let [only] = row { (*only).into() } else { row.into() });
+                    Ok(())
+                })?;
+                reply.json["predictions"] = predictions.into();
+                account
+            }
+            // Rows on the terminal are their own progress.
+            None => self.write_csv(&model, &mut BufWriter::new(io::stdout().lock()), &stepsize::Silent)?,
+        };
+        progress.clear();
+        let warn = |rows: u64, what: &str| {
+            writeln!(io::stderr(), "note: {} {}", count(rows, "row"), harmless(what)).ok()
+        };
+        if account.incomplete_rows > 0 {
+            warn(account.incomplete_rows, "with a missing value gave NaN");
+        }
+        for (column, &rows) in &account.unseen {
+            warn(rows, &format!("had a new category in {column}, taken as its first category"));
+        }
+        reply.merge(account);
+        reply.set("targets", model.targets);
+        Ok(())
+    }
+
+    fn write_csv(
+        &self,
+        model: &Model,
+        out: &mut dyn Write,
+        observer: &dyn stepsize::Observer,
+    ) -> Result<Predicted> {
+        // The header waits for the first row, so that a file that is refused leaves no output.
+        let mut header =
+            model.targets.iter().map(|name| text_field(name)).collect::<Vec<_>>().join(",") + "\n";
+        let mut written = Ok(());
+        let account = model.predict(&self.file, (&self.layout, &self.drop), observer, |row| {
+            written = out.write_all(std::mem::take(&mut header).as_bytes()).and_then(|()| {
+                let end = |j: usize| if j + 1 == row.len() { '\n' } else { ',' };
+                row.iter().enumerate().try_for_each(|(j, value)| write!(out, "{value:?}{}", end(j)))
+            });
+            if written.is_ok() { Ok(()) } else { Err(Error::Interrupted) }
+        });
+        written?;
+        let account = account?;
+        out.write_all(header.as_bytes())?;
+        out.flush()?;
+        Ok(account)
+    }
+}

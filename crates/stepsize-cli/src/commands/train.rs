@@ -1,0 +1,67 @@
+//! `stepsize train`: one real run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use stepsize::{Observer, Optimizer, RunStatus, TrainSettings};
+use stepsize_io::{Dataset, ReadOptions};
+
+use super::{Reply, show};
+use crate::arguments::{ModelOptions, PlanOptions, rows_in_memory};
+use crate::plot::figures;
+use crate::screen::{BOLD, GOOD, WARN};
+
+/// Run a plan on the data; without --lr or --plan, run the advised one
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stepsize train examples/diamonds.csv.gz -t price --standardize --save model.json
+  stepsize train examples/diamonds.csv.gz -t price --standardize --lr 0.01 --batch 32 --epochs 3
+  stepsize train examples/diamonds.csv.gz -t price --lr 1 --batch 64 --optimizer adam")]
+pub struct Train {
+    /// CSV, TSV, Parquet, .npy, .npz, LIBSVM or Matrix Market, plain, gzip or zstd; - is standard input
+    file: PathBuf,
+    /// sgd, adagrad[:EPS], adadelta[:RHO:EPS], adam[:BETA1:BETA2:EPS], diagonal or newton
+    #[arg(long, default_value_t, value_name = "NAME")]
+    optimizer: Optimizer,
+    /// Decides the order of the rows
+    #[arg(long, default_value_t)]
+    seed: u64,
+    /// Save the model, for `stepsize predict`
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    #[command(flatten)]
+    plan: PlanOptions,
+    #[command(flatten)]
+    model: ModelOptions,
+    #[command(flatten)]
+    read: ReadOptions,
+}
+
+impl Train {
+    pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+        let (given, options) = (self.plan.plan()?, self.model.options());
+        let dataset = Dataset::read(&self.file, &self.read, observer)?;
+        let data = rows_in_memory(&dataset)?;
+        let plan = given.context("give a rate with --lr")?;
+        let settings = TrainSettings { seed: self.seed, optimizer: self.optimizer };
+        let run = stepsize::train(&data, &options, &plan, &settings, observer)?;
+        reply.fell_short = run.status == RunStatus::Diverged;
+        reply.account(&dataset.account, &options);
+        let optimizer =
+            if self.optimizer == Optimizer::Sgd { String::new() } else { format!(" · {}", self.optimizer) };
+        reply.screen.say("Plan", BOLD, &(show::whole_plan(&plan, Some(dataset.account.rows))? + &optimizer));
+        reply.screen.say("Run", if reply.fell_short { WARN } else { GOOD }, &run.message);
+        reply.screen.gap();
+        reply.screen.plot(&figures::loss("the run", &run.curve, None));
+        reply.merge(&run);
+        reply.set("plan", plan);
+        reply.set("loss", run.curve.final_loss);
+        if reply.fell_short {
+            self.save.iter().for_each(|_| reply.screen.say("Saved", WARN, "nothing, as the run diverged"));
+            return Ok(());
+        }
+        reply.model(&dataset, &run.coefficients, self.save.as_deref())
+    }
+}

@@ -1,0 +1,99 @@
+//! The text that a command prints: labelled paragraphs, tables and plots.
+
+use anstyle::{AnsiColor, Style};
+use textwrap::core::display_width;
+
+use crate::plot::{self, Figure};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+const LABEL: Style = AnsiColor::Cyan.on_default().bold();
+
+/// The column of labels, with its gap.
+const MARGIN: usize = 10;
+const PLOT_ROWS: usize = 10;
+
+/// Text that cannot steer the terminal: control and direction characters are spelt out.
+pub fn harmless(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { c.escape_debug().to_string() } else { c.into() }).collect()
+}
+
+/// Styled text for a terminal. Everything put on it is first made harmless.
+pub struct Screen {
+    pub text: String,
+    width: usize,
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        let width =
+            terminal_size::terminal_size_of(std::io::stdout()).map_or(100, |(width, _)| width.0.into());
+        Self { text: String::new(), width: width.clamp(50, 110) }
+    }
+
+    fn row(&mut self, label: &str, styled: &str) {
+        self.text += &format!("{LABEL}{label:<MARGIN$}{LABEL:#}{styled}\n");
+    }
+
+    fn wrapped(&mut self, mut label: &str, (first, rest): (&str, &str), style: Style, text: &str) {
+        let options =
+            textwrap::Options::new(self.width - MARGIN).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&harmless(text), options.initial_indent(first).subsequent_indent(rest)) {
+            self.row(std::mem::take(&mut label), &format!("{style}{line}{style:#}"));
+        }
+    }
+
+    /// A paragraph beside a label, which may be empty.
+    pub fn say(&mut self, label: &str, style: Style, text: &str) {
+        self.wrapped(label, ("", ""), style, text);
+    }
+
+    /// Items beside one label.
+    pub fn list(&mut self, mut label: &str, items: impl IntoIterator<Item = String>) {
+        for item in items {
+            self.wrapped(std::mem::take(&mut label), ("• ", "  "), PLAIN, &item);
+        }
+    }
+
+    /// Lines to copy: never wrapped or indented, so that they paste as they are.
+    pub fn code(&mut self, code: &str) {
+        for line in code.lines() {
+            let style = if line.starts_with('#') { DIM } else { PLAIN };
+            self.text += &format!("{style}{}{style:#}\n", harmless(line));
+        }
+    }
+
+    /// Columns set to the right under their headings, but for a last one of remarks.
+    pub fn table<const N: usize>(
+        &mut self,
+        mut label: &str,
+        headings: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let rows = rows.into_iter().map(|row| row.map(|cell| harmless(&cell)));
+        let rows: Vec<[String; N]> = [headings.map(String::from)].into_iter().chain(rows).collect();
+        let widths: [usize; N] =
+            std::array::from_fn(|j| rows.iter().map(|row| display_width(&row[j])).max().unwrap_or(0));
+        for (i, row) in rows.iter().enumerate() {
+            let cell = |j: usize| match headings[j] {
+                "" if j == N - 1 => row[j].clone(),
+                _ => " ".repeat(widths[j] - display_width(&row[j])) + &row[j],
+            };
+            let (line, style) =
+                ((0..N).map(cell).collect::<Vec<_>>().join("   "), if i == 0 { DIM } else { PLAIN });
+            self.row(std::mem::take(&mut label), &format!("{style}{}{style:#}", line.trim_end()));
+        }
+    }
+
+    pub fn plot(&mut self, figure: &Figure) {
+        self.text += &plot::terminal::render(figure, MARGIN, self.width, PLOT_ROWS);
+    }
+
+    pub fn gap(&mut self) {
+        self.text.push('\n');
+    }
+}

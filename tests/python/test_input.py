@@ -1,0 +1,125 @@
+"""Every way of holding the same numbers gives the same result."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+import stepsize
+from stepsize._data import rows
+
+X = np.random.default_rng(0).integers(0, 4, (40, 3)).astype(float)
+y = X @ [1.0, -2.0, 3.0]
+NAMES = ["a", "b", "c"]
+PLAN = stepsize.Plan(lr=0.01, batch=4, steps=50)
+
+
+def unaligned(x):
+    return np.frombuffer(b"\0" + x.tobytes(), offset=1).reshape(x.shape)
+
+
+def with_repeats(x):
+    halves = sp.csr_matrix(x / 2)
+    return sp.csr_matrix((halves.data.repeat(2), halves.indices.repeat(2), 2 * halves.indptr), x.shape)
+
+
+FORMS = {
+    "fortran": np.asfortranarray,
+    "strided": lambda x: x.repeat(2, axis=1)[:, ::2],
+    "reversed": lambda x: x[::-1].copy()[::-1],
+    "unaligned": unaligned,
+    "lists": lambda x: x.tolist(),
+    "masked": lambda x: np.ma.masked_array(x, np.zeros(x.shape, bool)),
+    **{
+        kind: lambda x, kind=kind: x.astype(kind) for kind in ["f2", "f4", ">f4", ">f8", "g", "u1", "i8", "O"]
+    },
+    **{
+        kind: lambda x, kind=kind: sp.coo_array(x).asformat(kind)
+        for kind in ["csr", "csc", "coo", "lil", "dok"]
+    },
+    "sparse-integers": lambda x: sp.csr_matrix(x.astype(int)),
+    "sparse-repeats": with_repeats,
+    "pandas": lambda x: pd.DataFrame(x, columns=NAMES),
+    "pandas-nullable": lambda x: pd.DataFrame(x, columns=NAMES).astype({"a": "Int64", "b": "Float32"}),
+    "pandas-arrow": lambda x: pd.DataFrame(x, columns=NAMES).convert_dtypes(dtype_backend="pyarrow"),
+    "pandas-sparse": lambda x: pd.DataFrame(x, columns=NAMES).astype(pd.SparseDtype(float, 0)),
+    "pandas-decimal": lambda x: pd.DataFrame(x, columns=NAMES).map(Decimal),
+    "polars": lambda x: pl.DataFrame(x, NAMES).cast({"a": pl.UInt8, "b": pl.Decimal(9, 2)}),
+    "pyarrow": lambda x: pa.table(list(x.T), NAMES),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_of_x_trains_alike(form):
+    given = FORMS[form](X)
+    np.testing.assert_allclose(
+        stepsize.train(given, y, PLAN).coef, stepsize.train(X, y, PLAN).coef, rtol=1e-4
+    )
+    assert rows(given, y).columns == (NAMES if form.startswith("p") else None)
+
+
+@pytest.mark.parametrize(
+    "form", [list, pd.Series, pl.Series, pd.DataFrame, lambda y: pd.Series(y, dtype="Int64"), sp.coo_array]
+)
+def test_any_form_of_y_trains_alike(form):
+    np.testing.assert_array_equal(
+        stepsize.train(X, form(y), PLAN).coef.ravel(), stepsize.train(X, y, PLAN).coef
+    )
+
+
+@pytest.mark.parametrize("x", [X, X.astype("f4"), np.asfortranarray(X), pd.DataFrame(X, copy=False)])
+def test_contiguous_floats_are_not_copied(x):
+    assert np.shares_memory(rows(x, y).x, np.asarray(x))
+
+
+def test_booleans_are_zeros_and_ones():
+    for frame in (
+        pd.DataFrame({"a": [True, False], "b": [2, 3]}),
+        pl.DataFrame({"a": [True, False], "b": [2, 3]}),
+    ):
+        np.testing.assert_array_equal(rows(frame, [1, 2]).x, [[1, 2], [0, 3]])
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.ma.masked_equal([[1, 1], [2, -999]], -999),
+        pd.DataFrame({"a": [1, 2], "b": pd.array([1, None], "Int64")}),
+        pd.DataFrame({"a": [1, 2], "b": pd.array([True, None], "boolean")}),
+        pl.DataFrame({"a": [1, 2], "b": [True, None]}),
+        [[1, 1], [2, None]],
+    ],
+)
+def test_a_missing_value_is_refused_by_its_place(x):
+    with pytest.raises(ValueError, match="row 1, column 1"):
+        stepsize.train(x, [1, 2], stepsize.Plan(lr=0.1, steps=1))
+
+
+@pytest.mark.parametrize(
+    "b",
+    [
+        pd.Series(["u", "v"]),
+        pd.Series(["1", "2"], dtype=object),
+        pd.Series([1, 2], dtype="category"),
+        pd.Series(pd.to_datetime(["2024-01-01", "2024-01-02"])),
+        pd.Series([1j, 2]),
+        pl.Series(["u", "v"]),
+        pl.Series(["u", "v"], dtype=pl.Categorical),
+        pl.Series([1, 2], dtype=pl.Date),
+    ],
+)
+def test_a_column_that_is_not_numbers_is_refused_by_name(b):
+    frame = (pd if isinstance(b, pd.Series) else pl).DataFrame({"a": [1, 2], "b": b})
+    with pytest.raises(ValueError, match="column 'b' of X"):
+        rows(frame, [1, 2])
+
+
+@pytest.mark.parametrize(
+    "x, targets", [(X, None), (X[None], y), (X * 1j, y), ([[1], [2, 3]], y), (X, y[None, None])]
+)
+def test_other_shapes_and_types_are_refused(x, targets):
+    with pytest.raises(ValueError, match="must"):
+        rows(x, targets)
