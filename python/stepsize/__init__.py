@@ -8,6 +8,7 @@ from ._files import Table, read
 from ._model import Model
 from ._native import __version__
 from ._plan import Curve, Plan
+from ._solve import Solution, solve
 from ._train import Run, Verified, train, verify
 
 __all__ = [
@@ -15,10 +16,12 @@ __all__ = [
     "Model",
     "Plan",
     "Run",
+    "Solution",
     "Table",
     "Verified",
     "__version__",
     "read",
+    "solve",
     "theory",
     "train",
     "verify",

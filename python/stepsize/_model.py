@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._data import Array
+from ._data import Array, features
 from ._files import Path, Table, model_content
 
 
@@ -43,6 +43,11 @@ class Model:
         saved = _native.load_model(path)
         fields = model_fields(saved, len(saved["targets"]) == 1)
         return Model(fields["coef"], fields["intercept"])
+
+    def predict(self, X: Any) -> Array:
+        """The predictions for the rows of `X`, shaped as y was."""
+        coef, intercept = np.atleast_2d(self.coef).tolist(), np.atleast_1d(self.intercept).tolist()
+        return _native.predict(features(X), coef, intercept).reshape(-1, *self.coef.shape[:-1])
 
 
 def model_fields(result: dict[str, Any], one_target: bool) -> dict[str, Any]:

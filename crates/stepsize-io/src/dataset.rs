@@ -122,6 +122,10 @@ impl<'a> Dataset<'a> {
 }
 
 impl Source for Dataset<'_> {
+    fn in_memory(&self) -> Option<Data<'_>> {
+        self.data().ok().flatten()
+    }
+
     fn sweep(&self, pass: &Pass) -> Result<Summary> {
         let mut total: Option<Summary> = None;
         self.for_each_chunk(|chunk, first_row| {

@@ -4,6 +4,7 @@ mod bridge;
 mod data;
 mod files;
 mod plan;
+mod solve;
 mod theory;
 mod train;
 
@@ -14,6 +15,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     files::register(module)?;
     plan::register(module)?;
+    solve::register(module)?;
     theory::register(module)?;
     train::register(module)?;
     Ok(())

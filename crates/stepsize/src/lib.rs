@@ -10,6 +10,7 @@ mod linalg;
 mod observe;
 pub mod pass;
 mod plan;
+mod solve;
 pub mod theory;
 mod train;
 
@@ -18,4 +19,5 @@ pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
 pub use error::{Error, Result};
 pub use observe::{Observer, Silent};
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};
+pub use solve::{KaczmarzRates, Method, Solution, SolveSettings, SolveStatus, solve};
 pub use train::{Optimizer, Run, RunStatus, TrainSettings, Verified, train, verify};

@@ -2,13 +2,15 @@
 
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltRegularization, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::kernel::Lanes;
-use crate::{Error, Result};
+use crate::{Error, Float, Result};
 
 /// Products with fewer multiplications than this finish before threads wake.
 const PARALLEL_WORK: usize = 1 << 22;
@@ -32,6 +34,8 @@ pub trait Blas: Lanes {
     fn multiply(out: MatMut<Self>, accum: Accum, a: MatRef<Self>, b: MatRef<Self>, par: Par);
     /// The lower triangle of `out (+)= a aᵀ`.
     fn lower_gram(out: MatMut<Self>, accum: Accum, a: MatRef<Self>);
+    /// `out = a b`, on the parts of `out` and `a` that `shapes` names.
+    fn multiply_shaped(out: MatMut<Self>, a: MatRef<Self>, b: MatRef<Self>, shapes: [BlockStructure; 2]);
 }
 
 macro_rules! impl_blas {
@@ -39,6 +43,12 @@ macro_rules! impl_blas {
         impl Blas for $t {
             fn multiply(out: MatMut<$t>, accum: Accum, a: MatRef<$t>, b: MatRef<$t>, par: Par) {
                 matmul(out, accum, a, b, 1.0, par);
+            }
+
+            fn multiply_shaped(out: MatMut<$t>, a: MatRef<$t>, b: MatRef<$t>, shapes: [BlockStructure; 2]) {
+                let (par, full) =
+                    (threads_for(a.nrows() * a.ncols() * b.ncols()), BlockStructure::Rectangular);
+                triangular::matmul(out, shapes[0], Accum::Replace, a, shapes[1], b, full, 1.0, par);
             }
 
             fn lower_gram(out: MatMut<$t>, accum: Accum, a: MatRef<$t>) {
@@ -79,4 +89,69 @@ pub(crate) fn symmetric_eigen(matrix: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>
 /// `a · b`.
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     faer::RowRef::from_slice(a) * faer::ColRef::from_slice(b)
+}
+
+/// `a aᵀ`.
+pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> Mat<f64> {
+    let n = a.nrows();
+    let mut lower = vec![T::default(); n * n];
+    let shapes = [BlockStructure::TriangularLower, BlockStructure::Rectangular];
+    T::multiply_shaped(MatMut::from_column_major_slice_mut(&mut lower, n, n), a, a.transpose(), shapes);
+    Mat::from_fn(n, n, |i, j| lower[i.min(j) * n + i.max(j)].into())
+}
+
+/// `lower b`, row-major, for a lower triangular matrix.
+pub(crate) fn lower_product<T: Float>(lower: MatRef<f64>, b: MatRef<T>) -> Vec<T> {
+    let (lower, (rows, columns)) =
+        (Mat::from_fn(lower.nrows(), lower.ncols(), |i, j| T::from_f64(lower[(i, j)])), b.shape());
+    let mut out = vec![T::default(); rows * columns];
+    let shapes = [BlockStructure::Rectangular, BlockStructure::TriangularLower];
+    T::multiply_shaped(MatMut::from_row_major_slice_mut(&mut out, rows, columns), lower.as_ref(), b, shapes);
+    out
+}
+
+/// The inverse of a symmetric matrix's Cholesky factor, leaving out the columns whose pivots are
+/// at most `least_pivot`, and those columns. Their rows and columns of the inverse are zero.
+pub(crate) fn inverse_cholesky(matrix: MatRef<f64>, least_pivot: f64) -> (Mat<f64>, Vec<usize>) {
+    // A huge pivot takes its column out of everything that follows.
+    const HUGE: f64 = 1e120;
+    let (n, mut lower) = (matrix.nrows(), matrix.to_owned());
+    let par = threads_for(n * n * n / 16);
+    let skip =
+        LltRegularization { dynamic_regularization_delta: HUGE, dynamic_regularization_epsilon: least_pivot };
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, par, Default::default()));
+    let mut inverse = Mat::zeros(n, n);
+    if cholesky_in_place(lower.as_mut(), skip, par, MemStack::new(&mut scratch), Default::default()).is_err()
+    {
+        return (inverse, (0..n).collect());
+    }
+    let skipped: Vec<usize> = (0..n).filter(|&j| lower[(j, j)] > 0.5 * HUGE.sqrt()).collect();
+    for &j in &skipped {
+        lower.row_mut(j).fill(0.0);
+        lower.col_mut(j).fill(0.0);
+        lower[(j, j)] = 1.0;
+    }
+    invert_lower_triangular(inverse.as_mut(), lower.as_ref(), par);
+    skipped.iter().for_each(|&j| inverse[(j, j)] = 0.0);
+    (inverse, skipped)
+}
+
+fn no_singular_values<E>(_: E) -> Error {
+    Error::Invalid("the singular values did not converge; rescale the data".into())
+}
+
+/// The singular values, largest first.
+pub(crate) fn singular_values(matrix: MatRef<f64>) -> Result<Vec<f64>> {
+    let size = matrix.norm_max().max(f64::MIN_POSITIVE);
+    Ok((matrix / size)
+        .singular_values()
+        .map_err(no_singular_values)?
+        .iter()
+        .map(|value| value * size)
+        .collect())
+}
+
+/// The pseudo-inverse of a matrix of about unit size.
+pub(crate) fn pseudo_inverse(matrix: MatRef<f64>) -> Result<Mat<f64>> {
+    Ok(matrix.thin_svd().map_err(no_singular_values)?.pseudoinverse())
 }

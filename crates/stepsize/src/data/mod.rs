@@ -62,6 +62,11 @@ impl<'a> Data<'a> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
+    /// The sum of the rows' weights.
+    pub(crate) fn total_weight(&self) -> f64 {
+        self.weights.map_or(self.x.rows() as f64, |weights| weights.iter().sum())
+    }
+
     /// The number of targets.
     pub fn targets(&self) -> usize {
         self.targets

@@ -4,7 +4,8 @@
 use bytemuck::Zeroable;
 use pulp::Simd;
 
-use super::Lanes;
+use super::{LINE, Lanes, prefetch};
+use crate::Float;
 
 /// Each row's whole vectors, cut to `count` so that the loops over them need no bounds checks.
 #[inline(always)]
@@ -67,6 +68,18 @@ pub(crate) fn add_rows<S: Simd, T: Lanes, const R: usize>(
     factors: [T; R],
     out: &mut [T],
 ) {
+    add_rows_fetching(simd, rows, factors, out, None);
+}
+
+/// [`add_rows`], while fetching what lies `ahead` values after each row.
+#[inline(always)]
+pub(crate) fn add_rows_fetching<S: Simd, T: Lanes, const R: usize>(
+    simd: S,
+    rows: [&[T]; R],
+    factors: [T; R],
+    out: &mut [T],
+    ahead: Option<usize>,
+) {
     let len = out.len();
     let (head, tail) = T::vectors_mut::<S>(out);
     let heads = heads::<S, T, R>(rows, head.len());
@@ -78,6 +91,9 @@ pub(crate) fn add_rows<S: Simd, T: Lanes, const R: usize>(
         let mut sum = head[i];
         for r in 0..R {
             sum = T::fused(simd, heads[r][i], splats[r], sum);
+            if let Some(ahead) = ahead {
+                prefetch(rows[r], ahead + i * (size_of::<T::Vector<S>>() / size_of::<T>()));
+            }
         }
         head[i] = sum;
     }
@@ -87,5 +103,29 @@ pub(crate) fn add_rows<S: Simd, T: Lanes, const R: usize>(
             sum = T::fused(simd, T::load(simd, &rows[r][len - tail.len()..len]), splats[r], sum);
         }
         T::store(simd, tail, sum);
+    }
+}
+
+/// `out = (x − shift) · scale · factor`.
+#[inline(always)]
+pub(crate) fn write_scaled<T: Float, U: Float>(
+    x: &[T],
+    shift: &[f64],
+    scale: &[f64],
+    factor: f64,
+    out: &mut [U],
+) {
+    let len = x.len();
+    let (shift, scale, out) = (&shift[..len], &scale[..len], &mut out[..len]);
+    let scaled = |x: T, shift: f64, scale: f64| U::from_f64((x.into() - shift) * scale * factor);
+    if len < LINE {
+        return (0..len).for_each(|j| out[j] = scaled(x[j], shift[j], scale[j]));
+    }
+    // The last line overlaps the one before, which spares a loop over the remainder.
+    for start in (0..len).step_by(LINE) {
+        let span = start.min(len - LINE)..start.min(len - LINE) + LINE;
+        let (x, shift, scale) = (&x[span.clone()], &shift[span.clone()], &scale[span.clone()]);
+        let line: [U; LINE] = std::array::from_fn(|k| scaled(x[k], shift[k], scale[k]));
+        out[span].copy_from_slice(&line);
     }
 }

@@ -5,11 +5,13 @@
 mod dense;
 mod lanes;
 mod sparse;
+mod tile;
 
-pub(crate) use dense::{add_rows, dots};
+pub(crate) use dense::{add_rows, add_rows_fetching, dots, write_scaled};
 pub use lanes::Lanes;
 pub(crate) use lanes::{Aligned, LINE};
-pub(crate) use sparse::{sparse_add, sparse_dot};
+pub(crate) use sparse::{SparseRows, sparse_add, sparse_dot};
+pub(crate) use tile::{Strided, multiply_add};
 
 /// The best instruction set of this machine.
 #[cfg(not(test))]

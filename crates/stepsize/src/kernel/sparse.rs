@@ -1,6 +1,41 @@
 //! Products of one sparse row with `K` interleaved vectors.
 #![allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
 
+use super::{prefetch, prefetch_all};
+use crate::data::Layout;
+use crate::{Float, Storage};
+
+/// The rows of a CSR matrix.
+#[derive(Clone, Copy)]
+pub(crate) struct SparseRows<'a, T> {
+    starts: &'a [usize],
+    indices: &'a [u32],
+    values: &'a [T],
+}
+
+impl<'a, T: Float> SparseRows<'a, T> {
+    pub(crate) fn new(x: &Storage<'a, T>) -> Option<Self> {
+        let Layout::Csr { starts, indices } = x.layout else { return None };
+        Some(Self { starts, indices, values: x.values })
+    }
+
+    /// The column indices and values of a row.
+    #[inline(always)]
+    pub(crate) fn row(&self, row: usize) -> (&'a [u32], &'a [T]) {
+        let span = self.starts[row]..self.starts[row + 1];
+        (&self.indices[span.clone()], &self.values[span])
+    }
+
+    /// Starts to fetch a row that is needed soon, and the place of one that is needed later.
+    #[inline(always)]
+    pub(crate) fn fetch(&self, soon: usize, later: usize) {
+        let (indices, values) = self.row(soon);
+        prefetch_all(indices);
+        prefetch_all(values);
+        prefetch(self.starts, later);
+    }
+}
+
 /// `Σ value · table[index]`.
 #[inline(always)]
 pub(crate) fn sparse_dot<T: Copy + Into<f64>, const K: usize>(

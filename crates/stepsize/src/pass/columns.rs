@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::power_sums::PowerSums;
 use super::{Pass, Source, Summary, check_width, mismatch};
-use crate::data::{Layout, with_storage};
+use crate::data::with_storage;
 use crate::error::require;
 use crate::{Data, Error, Float, Matrix, Result, Storage};
 
@@ -29,41 +30,17 @@ impl Moments {
 
     /// Sums about the first counted row, which keeps the cancellation small.
     fn of<T: Float>(x: &Storage<T>, chunk: &Data) -> Self {
-        let counted = || (0..x.rows).map(|i| (i, chunk.weight(i))).filter(|&(_, weight)| weight > 0.0);
-        let weight: f64 = counted().map(|(_, weight)| weight).sum();
+        let weight = chunk.total_weight();
         let [mut origin, mut sum, mut squares] = [(); 3].map(|()| vec![0.0; x.columns]);
-        let Some((first, _)) = counted().next() else { return Self { weight, mean: sum, spread: squares } };
+        let Some(first) = (0..x.rows).find(|&i| chunk.weight(i) > 0.0) else {
+            return Self { weight, mean: sum, spread: squares };
+        };
         x.for_each_in_row(first, |j, value| origin[j] = value.into());
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || match x.layout {
-                Layout::RowMajor => {
-                    for (i, weight) in counted() {
-                        let row = x.values[i * x.columns..][..x.columns].iter().zip(&origin);
-                        for ((&value, origin), (sum, squares)) in row.zip(sum.iter_mut().zip(&mut squares)) {
-                            let gap = value.into() - origin;
-                            *sum += weight * gap;
-                            *squares += weight * gap * gap;
-                        }
-                    }
-                }
-                _ => {
-                    let mut absent = vec![weight; x.columns];
-                    for (i, weight) in counted() {
-                        x.for_each_in_row(i, |j, value| {
-                            let gap = value.into() - origin[j];
-                            sum[j] += weight * gap;
-                            squares[j] += weight * gap * gap;
-                            absent[j] -= weight;
-                        });
-                    }
-                    for j in (0..x.columns).filter(|&j| absent[j] > 1e-12 * weight) {
-                        sum[j] -= absent[j] * origin[j];
-                        squares[j] += absent[j] * origin[j] * origin[j];
-                    }
-                }
-            },
-        );
+        let mut sums = PowerSums { origin: &origin, sum: &mut sum, squares: &mut squares };
+        match chunk.weights {
+            Some(weights) => sums.add(x, weight, |i| weights[i]),
+            None => sums.add(x, weight, |_| 1.0),
+        }
         Self {
             weight,
             mean: origin.iter().zip(&sum).map(|(origin, sum)| origin + sum / weight).collect(),

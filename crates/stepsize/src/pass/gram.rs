@@ -1,17 +1,20 @@
 //! The covariance of the columns and targets, by blocked matrix products.
 
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnStats, Pass, Source, Summary, check_width, mismatch};
-use crate::data::with_storage;
+use super::{ColumnStats, Pass, Source, Stage, Summary, check_width, mismatch};
+use crate::kernel::{Aligned, LINE, Strided, multiply_add, with_simd};
 use crate::{Data, Float, Matrix, Result};
 
 /// Rows in one product. Blocks are added in f64, so single precision never sums more than these.
-const BLOCK_ROWS: usize = 512;
+const BLOCK_ROWS: usize = 256;
 
 /// Below this width the products are too cheap for single precision to pay.
 const SINGLE_PRECISION_WIDTH: usize = 128;
+
+/// Sparser rows than this are cheaper entry by entry than by matrix products.
+const SPARSE_DENSITY: f64 = 0.15;
 
 /// Sums weight · u uᵀ over the rows, where u = ([x, y] − shift) · scale.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,7 +38,7 @@ impl Gram {
         let Summary::Gram(sum) = source.sweep(&pass)? else { return Err(mismatch()) };
         check_width(width * width, sum.len())?;
         Ok(Mat::from_fn(width, width, |i, j| {
-            sum[i.min(j) * width + i.max(j)] / rows * deviations[i] * deviations[j]
+            sum[i.max(j) * width + i.min(j)] / rows * deviations[i] * deviations[j]
         }))
     }
 
@@ -49,48 +52,81 @@ impl Gram {
 
     pub(super) fn sum(&self, chunk: &Data) -> Result<Vec<f64>> {
         check_width(self.shift.len(), chunk.x.columns() + chunk.targets)?;
-        Ok(match chunk.x {
-            Matrix::F32(_) if self.shift.len() > SINGLE_PRECISION_WIDTH => self.sum_in::<f32>(chunk),
-            _ => self.sum_in::<f64>(chunk),
+        let width = self.shift.len() as f64;
+        let row_entries = chunk.x.stored() as f64 / chunk.x.rows().max(1) as f64 + chunk.targets as f64;
+        Ok(if chunk.x.is_sparse() && row_entries < SPARSE_DENSITY * width {
+            self.sum_sparse(chunk)
+        } else if Self::precision(chunk.x) > f64::EPSILON {
+            self.sum_in::<f32>(chunk)
+        } else {
+            self.sum_in::<f64>(chunk)
         })
     }
 
-    /// The lower triangle, column after column.
+    /// The lower triangle, row after row.
     fn sum_in<T: Float>(&self, chunk: &Data) -> Vec<f64> {
-        let (width, columns) = (self.shift.len(), chunk.x.columns());
-        let counted: Vec<usize> = (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0).collect();
-        let mut block = vec![T::default(); BLOCK_ROWS.min(counted.len()) * width];
-        let (mut row, mut part) = (vec![0.0; width], vec![T::default(); width * width]);
-        let mut sum = vec![0.0; width * width];
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for rows in counted.chunks(BLOCK_ROWS) {
-                    for (&i, out) in rows.iter().zip(block.chunks_exact_mut(width)) {
-                        with_storage!(&chunk.x, x => x.write_row(i, &self.shift, &mut row[..columns]));
-                        for (j, y) in (columns..).zip(chunk.y(i)) {
-                            row[j] = y - self.shift[j];
-                        }
-                        let root = (chunk.weight(i) / self.mean_weight).sqrt();
-                        for ((out, value), scale) in out.iter_mut().zip(&row).zip(&self.scale) {
-                            *out = T::from_f64(value * scale * root);
-                        }
-                    }
-                    T::lower_gram(
-                        MatMut::from_column_major_slice_mut(&mut part, width, width),
-                        Accum::Replace,
-                        MatRef::from_column_major_slice(&block[..rows.len() * width], width, rows.len()),
-                    );
-                    for j in 0..width {
-                        let lower = j * width + j..(j + 1) * width;
-                        sum[lower.clone()]
-                            .iter_mut()
-                            .zip(&part[lower])
-                            .for_each(|(sum, &x)| *sum += x.into());
-                    }
+        let (width, line) = (self.shift.len(), 64 / size_of::<T>());
+        let (panel, stride) = (3 * line, width.next_multiple_of(line));
+        let depth = if width <= panel { BLOCK_ROWS / 4 } else { BLOCK_ROWS };
+        let stage = Stage {
+            shift: &self.shift,
+            scale: &self.scale,
+            unit_weight: Some(self.mean_weight),
+            panel,
+            depth,
+        };
+        let mut block = Aligned::<T>::zeros(width.next_multiple_of(panel) * depth);
+        let (mut sum, mut rows) = (vec![0.0; width * stride], Vec::with_capacity(depth));
+        let mut counted = (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0).peekable();
+        while counted.peek().is_some() {
+            rows.clear();
+            rows.extend(counted.by_ref().take(depth));
+            stage.write(chunk, &rows, &mut block);
+            with_simd!(simd => for column in (0..width).step_by(panel) {
+                let right = (&block[column * depth..], panel);
+                for row in (column..width).step_by(LINE) {
+                    let values = &block[(row - row % panel) * depth + row % panel..];
+                    let left = Strided { values, rows: LINE.min(width - row), depth: rows.len(), row: 1, step: panel };
+                    let below_diagonal = (row + LINE - column).next_multiple_of(line).min(panel);
+                    multiply_add(simd, left, right, below_diagonal, (&mut sum[row * stride + column..], stride));
                 }
-            },
-        );
+            });
+        }
+        for row in 0..width {
+            sum.copy_within(row * stride..row * stride + width, row * width);
+        }
+        sum.truncate(width * width);
+        sum
+    }
+
+    /// The same at the cost of the pairs of nonzeros. Columns that are mostly zero are shifted only
+    /// afterwards, which loses nothing as their means are smaller than their spreads.
+    fn sum_sparse(&self, chunk: &Data) -> Vec<f64> {
+        let (width, columns, Self { shift, scale, .. }) = (self.shift.len(), chunk.x.columns(), self);
+        let is_late = |j: usize| j < columns && (shift[j] * scale[j]).abs() <= 1.0;
+        let late: Vec<f64> = (0..width).map(|j| if is_late(j) { shift[j] * scale[j] } else { 0.0 }).collect();
+        let early: Vec<usize> = (0..width).filter(|&j| !is_late(j)).collect();
+        let (mut sum, mut means, mut total) = (vec![0.0; width * width], vec![0.0; width], 0.0);
+        let (mut entries, mut held) = (Vec::new(), vec![0.0; width]);
+        for i in (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0) {
+            entries.clear();
+            chunk.x.for_each_in_row(i, |j, x| {
+                if is_late(j) { entries.push((j, x * scale[j])) } else { held[j] = x }
+            });
+            held[columns..].copy_from_slice(chunk.y(i));
+            entries.extend(early.iter().map(|&j| (j, (std::mem::take(&mut held[j]) - shift[j]) * scale[j])));
+            entries.sort_by_key(|entry| entry.0);
+            let weight = chunk.weight(i) / self.mean_weight;
+            for (count, &(row, value)) in entries.iter().enumerate() {
+                let (line, factor) = (&mut sum[row * width..][..width], weight * value);
+                entries[..=count].iter().for_each(|&(column, other)| line[column] += factor * other);
+                means[row] += factor;
+            }
+            total += weight;
+        }
+        for (i, line) in sum.chunks_exact_mut(width).enumerate() {
+            (0..=i).for_each(|j| line[j] += late[i] * (total * late[j] - means[j]) - means[i] * late[j]);
+        }
         sum
     }
 }

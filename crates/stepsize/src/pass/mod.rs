@@ -3,14 +3,26 @@
 
 mod columns;
 mod gram;
+mod norms;
+mod power_sums;
+mod predict;
 mod product;
+mod residuals;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod times;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use columns::{ColumnStats, Moments};
 pub use gram::Gram;
+pub(crate) use norms::squared_norms;
+pub(crate) use predict::predictions;
+use product::Want;
 pub use product::{Product, ProductSum};
+pub(crate) use stage::Stage;
 
 use crate::error::require;
 use crate::{Data, Error, Result};
@@ -22,11 +34,20 @@ const PARALLEL_VALUES: usize = 1 << 17;
 pub trait Source {
     /// Merges [`Pass::run`] over chunks that hold each row once.
     fn sweep(&self, pass: &Pass) -> Result<Summary>;
+
+    /// The rows, if they all lie in memory. Methods that draw rows at random need them.
+    fn in_memory(&self) -> Option<Data<'_>> {
+        None
+    }
 }
 
 impl Source for Data<'_> {
     fn sweep(&self, pass: &Pass) -> Result<Summary> {
         pass.run(self, 0)
+    }
+
+    fn in_memory(&self) -> Option<Data<'_>> {
+        Some(*self)
     }
 }
 
@@ -39,6 +60,8 @@ pub enum Pass {
     Gram(Gram),
     /// Products of XᵀX with a few vectors.
     Product(Product),
+    /// The same, in double precision even if X is single.
+    DoubleProduct(Product),
 }
 
 /// What a [`Pass`] found in some rows.
@@ -56,25 +79,16 @@ impl Pass {
     /// Runs the pass, on all threads, over a chunk (which may be empty) that starts at row
     /// `first_row` of the whole data.
     pub fn run(&self, chunk: &Data, first_row: u64) -> Result<Summary> {
-        let rows = chunk.x.rows();
-        if chunk.x.stored() < PARALLEL_VALUES {
-            return self.run_on_one_thread(chunk, first_row);
-        }
-        let share = rows.div_ceil(rayon::current_num_threads());
-        let starts: Vec<usize> = (0..rows).step_by(share).collect();
-        let parts: Vec<Result<Summary>> = (starts.par_iter())
-            .map(|&start| {
-                self.run_on_one_thread(&chunk.slice(start..rows.min(start + share)), first_row + start as u64)
-            })
-            .collect();
-        parts.into_iter().reduce(|a, b| a?.merge(b?)).expect("a chunk with values has rows")
+        let parts = in_shares(chunk, |share, start| self.run_on_one_thread(share, first_row + start as u64));
+        parts.into_iter().reduce(|a, b| a?.merge(b?)).expect("there is at least one share")
     }
 
     fn run_on_one_thread(&self, chunk: &Data, first_row: u64) -> Result<Summary> {
         Ok(match self {
             Self::Columns => Summary::Columns(ColumnStats::of(chunk, first_row)?),
             Self::Gram(gram) => Summary::Gram(gram.sum(chunk)?),
-            Self::Product(product) => Summary::Product(product.sum(chunk)?),
+            Self::Product(product) => Summary::Product(product.sum(chunk, Want::Gradients)?),
+            Self::DoubleProduct(product) => Summary::Product(product.sum(chunk, Want::DoubleGradients)?),
         })
     }
 }
@@ -89,6 +103,17 @@ impl Summary {
             _ => return Err(mismatch()),
         })
     }
+}
+
+/// Does `work` on each thread's share of the rows, given with the number of its first row.
+fn in_shares<R: Send>(data: &Data, work: impl Fn(&Data, usize) -> R + Sync) -> Vec<R> {
+    let rows = data.x.rows();
+    if data.x.stored() < PARALLEL_VALUES {
+        return vec![work(data, 0)];
+    }
+    let share = rows.div_ceil(rayon::current_num_threads());
+    let starts = (0..rows).into_par_iter().step_by(share);
+    starts.map(|start| work(&data.slice(start..rows.min(start + share)), start)).collect()
 }
 
 fn add(mut sum: Vec<f64>, other: &[f64]) -> Result<Vec<f64>> {

@@ -1,14 +1,22 @@
 //! Predictions of several linear models at once, and their gradients, in one visit to each row.
 
-use faer::{Accum, MatMut, MatRef, Par};
+use std::array::from_fn;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Pass, Source, Summary, add, check_width, mismatch};
+use super::residuals::Residuals;
+use super::{Pass, Source, Stage, Summary, add, check_width, in_shares, mismatch};
 use crate::data::{Layout, with_storage};
-use crate::{Data, Float, Result, Storage};
+use crate::kernel::{Aligned, LINE, SparseRows, Strided, sparse_add, sparse_dot, with_simd};
+use crate::{Data, Float, Matrix, Result, Storage};
 
-/// Dense rows are taken in blocks of about this many bytes, which stay in cache for both products.
-const BLOCK_BYTES: usize = 1 << 19;
+/// How much of a [`ProductSum`] is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Want {
+    Squares,
+    Gradients,
+    DoubleGradients,
+}
 
 /// Several linear models. Model `k` gives a row the residual
 /// r = x · coef[.., k] + intercept[k] − y[target[k]].
@@ -33,6 +41,10 @@ pub struct ProductSum {
 }
 
 impl ProductSum {
+    fn from_summary(summary: Summary) -> Result<Self> {
+        if let Summary::Product(sum) = summary { Ok(sum) } else { Err(mismatch()) }
+    }
+
     pub(super) fn merge(self, other: &Self) -> Result<Self> {
         Ok(Self {
             gradient: add(self.gradient, &other.gradient)?,
@@ -51,103 +63,129 @@ impl Product {
         Self { coef: table, intercept, target }
     }
 
+    /// Runs the pass over a whole source, in the precision of its X.
+    pub(crate) fn gather(self, source: &dyn Source) -> Result<ProductSum> {
+        ProductSum::from_summary(source.sweep(&Pass::Product(self))?)
+    }
+
+    /// Runs the pass over a whole source, in double precision.
+    pub(crate) fn gather_double(self, source: &dyn Source) -> Result<ProductSum> {
+        ProductSum::from_summary(source.sweep(&Pass::DoubleProduct(self))?)
+    }
+
     /// Σ r² for each model, without the gradients.
     pub(crate) fn squares(&self, data: &Data) -> Vec<f64> {
-        with_storage!(&data.x, x => self.sum_in(x, data, false)).squares
+        let parts = in_shares(data, |share, _| self.sum_unchecked(share, Want::Squares).squares);
+        (0..self.intercept.len()).map(|k| parts.iter().map(|part| part[k]).sum()).collect()
     }
 
-    /// Runs the pass over a whole source.
-    pub(crate) fn gather(self, source: &dyn Source) -> Result<ProductSum> {
-        let Summary::Product(sum) = source.sweep(&Pass::Product(self))? else { return Err(mismatch()) };
-        Ok(sum)
-    }
-
-    pub(super) fn sum(&self, chunk: &Data) -> Result<ProductSum> {
+    pub(super) fn sum(&self, chunk: &Data, want: Want) -> Result<ProductSum> {
         check_width(self.coef.len(), chunk.x.columns() * self.intercept.len())?;
-        Ok(with_storage!(&chunk.x, x => self.sum_in(x, chunk, true)))
+        let targets = self.target.iter().flatten().map(|target| target + 1).fold(chunk.targets, usize::max);
+        check_width(targets, chunk.targets)?;
+        Ok(self.sum_unchecked(chunk, want))
     }
 
-    fn sum_in<T: Float>(&self, x: &Storage<T>, chunk: &Data, gradients: bool) -> ProductSum {
-        let models = self.intercept.len();
-        let coef: Vec<T> = self.coef.iter().map(|&w| T::from_f64(w)).collect();
-        let mut gradient = vec![T::default(); coef.len()];
-        let (mut residual, mut squares) = (vec![0.0; models], vec![0.0; models]);
-        let block_rows =
-            (BLOCK_BYTES / size_of::<T>() / (chunk.x.stored() / x.rows.max(1)).max(models)).max(32);
-        let mut outputs = vec![T::default(); block_rows * models];
-        for start in (0..x.rows).step_by(block_rows) {
-            let block = x.slice(start..x.rows.min(start + block_rows));
-            let outputs = &mut outputs[..block.rows * models];
-            block.times(&coef, models, outputs);
-            for (i, outputs) in (start..).zip(outputs.chunks_exact_mut(models)) {
-                let (weight, y) = (chunk.weight(i), chunk.y(i));
-                for (k, output) in outputs.iter_mut().enumerate() {
-                    let r = (*output).into() + self.intercept[k] - self.target[k].map_or(0.0, |t| y[t]);
-                    let r = if weight > 0.0 { r } else { 0.0 };
-                    residual[k] += weight * r;
-                    squares[k] += weight * r * r;
-                    *output = T::from_f64(weight * r);
+    fn sum_unchecked(&self, chunk: &Data, want: Want) -> ProductSum {
+        let (models, gradients) = (self.intercept.len(), want != Want::Squares);
+        let mut sum = ProductSum {
+            gradient: vec![0.0; if gradients { self.coef.len() } else { 0 }],
+            residual: vec![0.0; models],
+            squares: vec![0.0; models],
+        };
+        match &chunk.x {
+            x if x.is_sparse() => with_storage!(x, x => self.add_sparse(x, chunk, &mut sum)),
+            Matrix::F32(x) if want == Want::DoubleGradients => {
+                self.add_dense::<f64>(x.columns, None, chunk, &mut sum)
+            }
+            x => with_storage!(x, x => self.add_dense(x.columns, Some(x), chunk, &mut sum)),
+        }
+        sum
+    }
+
+    /// Adds dense rows block by block: in place if `x` is given, and otherwise converted to `T`.
+    fn add_dense<T: Float>(
+        &self,
+        columns: usize,
+        x: Option<&Storage<T>>,
+        chunk: &Data,
+        sum: &mut ProductSum,
+    ) {
+        let by_rows = x.is_none_or(|x| matches!(x.layout, Layout::RowMajor));
+        let mut models = Residuals::<T>::new(self, columns, by_rows, !sum.gradient.is_empty());
+        let (zeros, ones, depth) = (vec![0.0; columns], vec![1.0; columns], models.block_rows);
+        let panel = columns.next_multiple_of(LINE);
+        let stage = Stage { shift: &zeros, scale: &ones, unit_weight: None, panel, depth };
+        let (mut staged, mut rows) = (Aligned::<T>::zeros(0), Vec::new());
+        for start in (0..chunk.x.rows()).step_by(depth) {
+            let block = chunk.slice(start..chunk.x.rows().min(start + depth));
+            let count = block.x.rows();
+            let view = match x.filter(|_| block.weights.is_none_or(|weights| !weights.contains(&0.0))) {
+                Some(x) => x.slice(start..start + count).strided(),
+                // Rows of weight 0 are left as zeros, since they may hold anything.
+                None => {
+                    if staged.is_empty() {
+                        staged = Aligned::zeros(depth * panel);
+                    }
+                    rows.clear();
+                    rows.extend(0..count);
+                    stage.write(&block, &rows, &mut staged);
+                    Strided { values: &staged, rows: count, depth: columns, row: panel, step: 1 }
                 }
+            };
+            models.add(view, &block, sum);
+        }
+        models.flush(sum);
+    }
+
+    fn add_sparse<T: Float>(&self, x: &Storage<T>, chunk: &Data, sum: &mut ProductSum) {
+        let (Some(rows), models) = (SparseRows::new(x), self.intercept.len()) else { return };
+        for first in (0..models).step_by(16) {
+            match models - first {
+                1 => self.add_sparse_models::<T, 1>(rows, first, chunk, sum),
+                2 => self.add_sparse_models::<T, 2>(rows, first, chunk, sum),
+                3..=8 => self.add_sparse_models::<T, 8>(rows, first, chunk, sum),
+                _ => self.add_sparse_models::<T, 16>(rows, first, chunk, sum),
+            }
+        }
+    }
+
+    /// Up to `K` models from `first`, interleaved so that each nonzero visits one place for all.
+    fn add_sparse_models<T: Float, const K: usize>(
+        &self,
+        rows: SparseRows<T>,
+        first: usize,
+        chunk: &Data,
+        sum: &mut ProductSum,
+    ) {
+        let (models, columns) = (self.intercept.len(), chunk.x.columns());
+        let (count, gradients) = (K.min(models - first), !sum.gradient.is_empty());
+        let mut tables = Aligned::<f64>::zeros((1 + usize::from(gradients)) * columns * K);
+        let (coef, gradient) = tables.as_chunks_mut::<K>().0.split_at_mut(columns);
+        for (line, all) in coef.iter_mut().zip(self.coef.chunks_exact(models)) {
+            *line = from_fn(|k| all.get(first + k).copied().unwrap_or(0.0));
+        }
+        let intercept: [f64; K] = from_fn(|k| self.intercept.get(first + k).copied().unwrap_or(0.0));
+        let target: [Option<usize>; K] = from_fn(|k| self.target.get(first + k).copied().flatten());
+        let (mut residual, mut squares) = ([0.0; K], [0.0; K]);
+        with_simd!(_simd => for i in (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0) {
+            let ((indices, values), weight, y) = (rows.row(i), chunk.weight(i), chunk.y(i));
+            let mut outputs = sparse_dot(indices, values, coef);
+            let y: [f64; K] = from_fn(|k| target[k].map_or(0.0, |t| y[t]));
+            for k in 0..K {
+                let r = outputs[k] + intercept[k] - y[k];
+                outputs[k] = weight * r;
+                residual[k] += outputs[k];
+                squares[k] += outputs[k] * r;
             }
             if gradients {
-                block.add_transposed_times(outputs, models, &mut gradient);
+                sparse_add(indices, values, None, outputs, gradient);
             }
-        }
-        ProductSum { gradient: gradient.into_iter().map(Into::into).collect(), residual, squares }
-    }
-}
-
-impl<T: Float> Storage<'_, T> {
-    /// The matrix as faer sees it, unless it is sparse.
-    fn dense(&self) -> Option<MatRef<'_, T>> {
-        match self.layout {
-            Layout::RowMajor => Some(MatRef::from_row_major_slice(self.values, self.rows, self.columns)),
-            Layout::ColumnMajor { stride } => Some(MatRef::from_column_major_slice_with_stride(
-                self.values,
-                self.rows,
-                self.columns,
-                stride,
-            )),
-            Layout::Csr { .. } => None,
-        }
-    }
-
-    /// `out = X right`, where both are row-major with `width` columns.
-    pub(crate) fn times(&self, right: &[T], width: usize, out: &mut [T]) {
-        if let Some(x) = self.dense() {
-            let out = MatMut::from_row_major_slice_mut(out, self.rows, width);
-            return T::multiply(
-                out,
-                Accum::Replace,
-                x,
-                MatRef::from_row_major_slice(right, self.columns, width),
-                Par::Seq,
-            );
-        }
-        out.fill(T::default());
-        for (i, out) in out.chunks_exact_mut(width).enumerate() {
-            self.for_each_in_row(i, |j, x| {
-                out.iter_mut().zip(&right[j * width..]).for_each(|(out, &w)| *out += x * w)
-            });
-        }
-    }
-
-    /// `out += Xᵀ right`, where both are row-major with `width` columns.
-    pub(crate) fn add_transposed_times(&self, right: &[T], width: usize, out: &mut [T]) {
-        if let Some(x) = self.dense() {
-            let out = MatMut::from_row_major_slice_mut(out, self.columns, width);
-            return T::multiply(
-                out,
-                Accum::Add,
-                x.transpose(),
-                MatRef::from_row_major_slice(right, self.rows, width),
-                Par::Seq,
-            );
-        }
-        for (i, right) in right.chunks_exact(width).enumerate() {
-            self.for_each_in_row(i, |j, x| {
-                out[j * width..].iter_mut().zip(right).for_each(|(out, &r)| *out += x * r)
-            });
+        });
+        sum.residual[first..][..count].copy_from_slice(&residual[..count]);
+        sum.squares[first..][..count].copy_from_slice(&squares[..count]);
+        for (line, all) in gradient.iter().zip(sum.gradient.chunks_exact_mut(models)) {
+            (0..K).filter(|&k| k < count).for_each(|k| all[first + k] = line[k]);
         }
     }
 }

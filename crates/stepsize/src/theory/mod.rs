@@ -29,7 +29,7 @@ fn top_eigenvalue(eigenvalues: &[f64]) -> Result<f64> {
 }
 
 /// Names the first cell of a row that is not finite. `number` is the row's place in the whole data.
-fn check_row(x: Matrix, row: usize, number: u64) -> Result<()> {
+pub(crate) fn check_row(x: Matrix, row: usize, number: u64) -> Result<()> {
     let mut found = None;
     x.for_each_in_row(row, |column, value| {
         if !value.is_finite() {

@@ -8,13 +8,13 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::{Error, Result};
 
 /// How far [`Draws::ahead`] can see.
-pub(super) const LOOKAHEAD: usize = 16;
+pub(crate) const LOOKAHEAD: usize = 16;
 
 /// Draws are made this many at a time.
 const REFILL: usize = 240;
 
 /// What the rows are drawn from. Runs of one plan share it.
-pub(super) enum Population<'a> {
+pub(crate) enum Population<'a> {
     /// Each epoch is `used` of `count` draws, shuffled: every row, or a systematic resample by weight.
     Epochs { count: usize, used: usize, weights: Option<&'a [f64]> },
     /// Any of this many rows, with replacement.
@@ -24,7 +24,7 @@ pub(super) enum Population<'a> {
 }
 
 impl Population<'_> {
-    pub(super) fn weighted(chances: Vec<f64>) -> Result<Self> {
+    pub(crate) fn weighted(chances: Vec<f64>) -> Result<Self> {
         let most = chances.iter().copied().fold(0.0, f64::max);
         let table = WeightedAliasIndex::new(chances.into_iter().map(|chance| chance / most).collect());
         table.map(Self::Weighted).map_err(|_| Error::Invalid("no row can be drawn: all are zero".into()))
@@ -32,7 +32,7 @@ impl Population<'_> {
 }
 
 /// An endless stream of row numbers. It depends on the population and the seed alone.
-pub(super) struct Draws<'a> {
+pub(crate) struct Draws<'a> {
     population: &'a Population<'a>,
     random: Xoshiro256PlusPlus,
     /// The current epoch; its first `dealt` rows have been drawn.
@@ -43,7 +43,7 @@ pub(super) struct Draws<'a> {
 }
 
 impl<'a> Draws<'a> {
-    pub(super) fn new(population: &'a Population<'a>, seed: u64) -> Self {
+    pub(crate) fn new(population: &'a Population<'a>, seed: u64) -> Self {
         let deck = match population {
             Population::Epochs { count, .. } => (0..*count as u32).collect(),
             _ => Vec::new(),
@@ -55,7 +55,7 @@ impl<'a> Draws<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn next(&mut self) -> usize {
+    pub(crate) fn next(&mut self) -> usize {
         if self.next == REFILL {
             self.queue.copy_within(REFILL.., 0);
             self.fill(LOOKAHEAD);
@@ -67,7 +67,7 @@ impl<'a> Draws<'a> {
 
     /// The row that will be drawn `distance` draws after the latest.
     #[inline(always)]
-    pub(super) fn ahead(&self, distance: usize) -> usize {
+    pub(crate) fn ahead(&self, distance: usize) -> usize {
         self.queue[(self.next + distance - 1) % self.queue.len()] as usize
     }
 

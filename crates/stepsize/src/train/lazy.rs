@@ -11,8 +11,7 @@ use std::ops::Range;
 use super::Engine;
 use super::draws::Draws;
 use super::setup::Setup;
-use super::sparse::SparseRows;
-use crate::kernel::{sparse_add, sparse_dot, with_simd};
+use crate::kernel::{SparseRows, sparse_add, sparse_dot, with_simd};
 use crate::linalg::dot;
 use crate::{Float, Plan};
 

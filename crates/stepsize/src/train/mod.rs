@@ -17,15 +17,17 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use dense::{DenseRows, RowByRow};
+pub(crate) use draws::{Draws, Population};
 use eager::{Eager, State};
 use lazy::Lazy;
 pub use optimizer::Optimizer;
 use record::Record;
 pub(crate) use setup::Setup;
-use sparse::{SparseBatches, SparseRows};
+use sparse::SparseBatches;
 pub use verify::{Verified, verify};
 
 use crate::data::with_storage;
+use crate::kernel::SparseRows;
 use crate::pass::ColumnStats;
 use crate::{Averaging, Coefficients, Curve, Data, Error, Float, Observer, Options, Plan, Result, Storage};
 

@@ -14,7 +14,7 @@ pub(super) fn losses(setup: &Setup, weights: &[f64]) -> Vec<f64> {
     let Coefficients { coef, intercept } = setup.coefficients(weights);
     let target = (0..coef.len()).map(|model| Some(model % data.targets)).collect();
     let squares = Product::new(&coef, intercept, target).squares(data);
-    let weight = data.weights.map_or(data.x.rows() as f64, |weights| weights.iter().sum());
+    let weight = data.total_weight();
     let penalties =
         weights.chunks_exact(setup.width).map(|w| setup.options.ridge * dot(&w[..columns], &w[..columns]));
     let parts: Vec<f64> =

@@ -4,10 +4,9 @@ use super::draws::Population;
 use super::optimizer::{Optimizer, Preconditioner};
 use super::record::losses;
 use crate::curve::BLOW_UP;
-use crate::data::with_storage;
 use crate::error::require;
 use crate::kernel::{Aligned, LINE};
-use crate::pass::ColumnStats;
+use crate::pass::{ColumnStats, squared_norms};
 use crate::{Averaging, Coefficients, Data, Options, Plan, Result, Sampling, Scaling, Timeline};
 
 /// A step cannot be interrupted, so a batch is at most this or the number of rows.
@@ -59,7 +58,7 @@ impl<'a> Setup<'a> {
         let batch = plan.batch;
         require!(batch <= LARGEST_BATCH.max(rows as u64), "batch is {batch}; training takes at most 2^24");
 
-        let total_weight: f64 = counted().map(|i| data.weight(i)).sum();
+        let total_weight = data.total_weight();
         let (population, corrections) = match (plan.sampling, data.weights) {
             (Sampling::Shuffle, weights) => {
                 (Population::Epochs { count, used: count - count % batch as usize, weights }, None)
@@ -67,7 +66,7 @@ impl<'a> Setup<'a> {
             (Sampling::Iid, None) => (Population::Uniform(rows as u32), None),
             (Sampling::Iid, Some(weights)) => (Population::weighted(weights.to_vec())?, None),
             (Sampling::RowNorm, _) => {
-                let norms = squared_norms(data, &scaling, options.intercept);
+                let norms = squared_norms(data, &scaling, f64::from(options.intercept));
                 let chances: Vec<f64> = norms.iter().enumerate().map(|(i, x)| x * data.weight(i)).collect();
                 let mean = chances.iter().sum::<f64>() / total_weight;
                 (Population::weighted(chances)?, Some(norms.iter().map(|norm| mean / norm).collect()))
@@ -154,19 +153,4 @@ impl<'a> Setup<'a> {
         let (coef, intercept) = targets.map(|w| self.scaling.to_given(&w[..columns], w[columns])).unzip();
         Coefficients { coef, intercept }
     }
-}
-
-/// ‖x‖² of each scaled row, with the intercept's 1; 0 for rows of weight 0.
-pub(crate) fn squared_norms(data: &Data, scaling: &Scaling, intercept: bool) -> Vec<f64> {
-    let Scaling { shift, scale } = scaling;
-    let absent = |j: usize| if data.x.is_sparse() { (shift[j] * scale[j]).powi(2) } else { 0.0 };
-    let empty = (0..shift.len()).map(absent).sum::<f64>() + f64::from(intercept);
-    let norm = |row| {
-        let mut sum = empty;
-        with_storage!(&data.x, x => x.for_each_in_row(row, |j, value| {
-            sum += ((Into::<f64>::into(value) - shift[j]) * scale[j]).powi(2) - absent(j);
-        }));
-        sum.max(f64::from(intercept))
-    };
-    (0..data.x.rows()).map(|row| if data.weight(row) > 0.0 { norm(row) } else { 0.0 }).collect()
 }

@@ -5,40 +5,11 @@ use pulp::Simd;
 use super::draws::Draws;
 use super::eager::Batches;
 use super::setup::Setup;
-use crate::data::Layout;
-use crate::kernel::{prefetch, prefetch_all, sparse_add, sparse_dot};
+use crate::kernel::{SparseRows, prefetch, sparse_add, sparse_dot};
 use crate::linalg::dot;
-use crate::{Float, Scaling, Storage};
+use crate::{Float, Scaling};
 
-#[derive(Clone, Copy)]
-pub(crate) struct SparseRows<'a, T> {
-    starts: &'a [usize],
-    indices: &'a [u32],
-    values: &'a [T],
-}
-
-impl<'a, T: Float> SparseRows<'a, T> {
-    pub(crate) fn new(x: &Storage<'a, T>) -> Option<Self> {
-        let Layout::Csr { starts, indices } = x.layout else { return None };
-        Some(Self { starts, indices, values: x.values })
-    }
-
-    /// The column indices and values of a row.
-    #[inline(always)]
-    pub(crate) fn row(&self, row: usize) -> (&'a [u32], &'a [T]) {
-        let span = self.starts[row]..self.starts[row + 1];
-        (&self.indices[span.clone()], &self.values[span])
-    }
-
-    /// Starts to fetch a row that is needed soon, and the place of one that is needed later.
-    #[inline(always)]
-    pub(crate) fn fetch(&self, soon: usize, later: usize) {
-        let (indices, values) = self.row(soon);
-        prefetch_all(indices);
-        prefetch_all(values);
-        prefetch(self.starts, later);
-    }
-
+impl<T: Float> SparseRows<'_, T> {
     /// Draws a row's number, and starts to fetch later rows.
     #[inline(always)]
     pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> usize {

@@ -1,7 +1,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use super::draws::{Draws, Population};
 use super::*;
 use crate::fixture::{Table, assert_close};
 use crate::kernel::on_each_arch;

@@ -1,0 +1,102 @@
+//! The matrix product behind Gram matrices and predictions of many models. It packs nothing, so
+//! it runs near peak on the thin shapes where a general routine spends its time copying.
+#![allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
+
+use bytemuck::Zeroable;
+use pulp::Simd;
+
+use crate::data::Layout;
+use crate::{Float, Storage};
+
+/// The left factor: entry (r, k) is `values[r * row + k * step]`, for `rows` rows and `depth` steps.
+#[derive(Clone, Copy)]
+pub(crate) struct Strided<'a, T> {
+    pub(crate) values: &'a [T],
+    pub(crate) rows: usize,
+    pub(crate) depth: usize,
+    pub(crate) row: usize,
+    pub(crate) step: usize,
+}
+
+impl<T> Strided<'_, T> {
+    pub(crate) fn transposed(self) -> Self {
+        Self { values: self.values, rows: self.depth, depth: self.rows, row: self.step, step: self.row }
+    }
+}
+
+impl<'a, T> Storage<'a, T> {
+    /// A dense matrix as a left factor.
+    pub(crate) fn strided(&self) -> Strided<'a, T> {
+        let (row, step) =
+            if let Layout::ColumnMajor { stride } = self.layout { (1, stride) } else { (self.columns, 1) };
+        Strided { values: self.values, rows: self.rows, depth: self.columns, row, step }
+    }
+}
+
+/// `out += left · right`, on the first `width` columns: whole cache lines of `T`.
+/// `right` and `out` are row-major, each with its stride.
+#[inline(always)]
+pub(crate) fn multiply_add<S: Simd, T: Float, U: Float>(
+    simd: S,
+    left: Strided<T>,
+    (right, right_stride): (&[T], usize),
+    width: usize,
+    (out, out_stride): (&mut [U], usize),
+) {
+    let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+    for column in (0..width).step_by(3 * lanes) {
+        let (right, out) = ((&right[column..], right_stride), (&mut out[column..], out_stride));
+        match (S::REGISTER_COUNT >= 32, (width - column) / lanes) {
+            (_, 1) => strip::<S, T, U, 8, 1>(simd, left, right, out),
+            (true, 2) => strip::<S, T, U, 8, 2>(simd, left, right, out),
+            (true, _) => strip::<S, T, U, 8, 3>(simd, left, right, out),
+            (false, 2) => strip::<S, T, U, 4, 2>(simd, left, right, out),
+            (false, _) => strip::<S, T, U, 4, 3>(simd, left, right, out),
+        }
+    }
+}
+
+/// A strip of the product that is `V` vectors wide, `R` rows at a time in registers.
+#[inline(always)]
+fn strip<S: Simd, T: Float, U: Float, const R: usize, const V: usize>(
+    simd: S,
+    left: Strided<T>,
+    (right, right_stride): (&[T], usize),
+    (out, out_stride): (&mut [U], usize),
+) {
+    let Strided { values, rows, depth, row, step } = left;
+    let width = size_of::<[T::Vector<S>; V]>() / size_of::<T>();
+    assert!(rows > 0 && depth > 0 && (rows - 1) * row + (depth - 1) * step < values.len());
+    assert!((depth - 1) * right_stride + width <= right.len());
+    for first in (0..rows).step_by(R) {
+        // Past the last row, that row is computed again and dropped.
+        let starts: [usize; R] = std::array::from_fn(|r| (first + r).min(rows - 1) * row);
+        for r in 0..R {
+            for column in (0..width).step_by(64 / size_of::<U>()) {
+                super::prefetch(out, (first + r) * out_stride + column);
+            }
+        }
+        let mut sums = [[T::Vector::<S>::zeroed(); V]; R];
+        for k in 0..depth {
+            // SAFETY: the second assertion bounds the read, and any bits are a valid vector.
+            let line =
+                unsafe { right.as_ptr().add(k * right_stride).cast::<[T::Vector<S>; V]>().read_unaligned() };
+            for r in 0..R {
+                // SAFETY: the first assertion bounds the index.
+                let factor = unsafe { *values.get_unchecked(starts[r] + k * step) }.splat(simd);
+                for v in 0..V {
+                    sums[r][v] = T::fused(simd, factor, line[v], sums[r][v]);
+                }
+            }
+        }
+        for r in 0..R {
+            if first + r < rows {
+                let (sum, out) = (sums[r], &mut out[(first + r) * out_stride..][..width]);
+                let sum: &[T] = bytemuck::cast_slice(&sum);
+                for j in 0..width {
+                    out[j] += U::from_f64(sum[j].into());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The residuals and gradients of a [`Product`]'s models on one block of dense rows.
+
+use std::array::from_fn;
+
+use pulp::Simd;
+
+use super::{Product, ProductSum};
+use crate::kernel::{Aligned, LINE, Strided, add_rows, add_rows_fetching, dots, multiply_add, with_simd};
+use crate::{Data, Float};
+
+/// Up to this many models are cheaper one by one than padded to a whole vector.
+const FEW: usize = 4;
+
+/// Gradients are moved into f64 after this many rows, so that single precision never sums more.
+const FLUSH_ROWS: usize = 1024;
+
+/// Few models lie one after another, in `coef`, `gradient` and `outputs`. Many are interleaved.
+pub(super) struct Residuals<'a, T> {
+    product: &'a Product,
+    few: bool,
+    /// The distance between models if they are few, and between columns otherwise.
+    stride: usize,
+    pub(super) block_rows: usize,
+    coef: Aligned<T>,
+    gradient: Aligned<T>,
+    /// Predictions, and then weighted residuals.
+    outputs: Aligned<T>,
+    /// One row's target for each of many models, and 1 for the models that have one.
+    targets: Vec<f64>,
+    has_target: Vec<f64>,
+    unflushed: usize,
+}
+
+impl<'a, T: Float> Residuals<'a, T> {
+    pub(super) fn new(product: &'a Product, columns: usize, by_rows: bool, gradients: bool) -> Self {
+        let (models, line) = (product.intercept.len(), 64 / size_of::<T>());
+        let few = models <= FEW;
+        let stride = if few { columns } else { models }.next_multiple_of(line);
+        // A block stays in cache between the two products: in the first level where that is possible.
+        let fitting = |bytes: usize| bytes / size_of::<T>() / columns.max(models) / 8 * 8;
+        let block_rows = match (few, by_rows) {
+            (true, true) => fitting(1 << 14).clamp(4, 256),
+            (false, true) => fitting(1 << 18).clamp(32, 64),
+            (_, false) => fitting(1 << 19).clamp(256, 2048),
+        };
+        let len = stride * if few { models } else { columns };
+        let mut residuals = Self {
+            product,
+            few,
+            stride,
+            block_rows,
+            coef: Aligned::zeros(len),
+            gradient: Aligned::zeros(if gradients { len } else { 0 }),
+            outputs: Aligned::zeros(block_rows * if few { models } else { stride }),
+            targets: vec![0.0; models],
+            has_target: product.target.iter().map(|target| f64::from(target.is_some())).collect(),
+            unflushed: 0,
+        };
+        let (column_step, model_step) = residuals.steps();
+        for (j, line) in product.coef.chunks_exact(models.max(1)).enumerate() {
+            for (k, &w) in line.iter().enumerate() {
+                residuals.coef[j * column_step + k * model_step] = T::from_f64(w);
+            }
+        }
+        residuals
+    }
+
+    fn steps(&self) -> (usize, usize) {
+        if self.few { (1, self.stride) } else { (self.stride, 1) }
+    }
+
+    /// Adds a block, of which `x` is the features.
+    pub(super) fn add(&mut self, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+        if self.few {
+            with_simd!(simd => self.add_few(simd, x, block, sum));
+        } else {
+            with_simd!(simd => self.add_many(simd, x, block, sum));
+        }
+        self.unflushed += x.rows;
+        if self.unflushed >= FLUSH_ROWS {
+            self.flush(sum);
+        }
+    }
+
+    /// Moves the gradients so far into `sum`.
+    pub(super) fn flush(&mut self, sum: &mut ProductSum) {
+        let ((column_step, model_step), gradient) = (self.steps(), &mut *self.gradient);
+        for (j, line) in sum.gradient.chunks_exact_mut(self.targets.len().max(1)).enumerate() {
+            for (k, total) in line.iter_mut().enumerate() {
+                *total += gradient[j * column_step + k * model_step].into();
+            }
+        }
+        gradient.fill(T::default());
+        self.unflushed = 0;
+    }
+
+    #[inline(always)]
+    fn add_few<S: Simd>(&mut self, simd: S, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+        let by_rows = x.step == 1 && (x.row != 1 || x.depth == 1);
+        let lines = if by_rows { x } else { x.transposed() };
+        for k in 0..self.targets.len() {
+            let coef = &self.coef[k * self.stride..][..x.depth];
+            let outputs = &mut self.outputs[k * self.block_rows..][..x.rows];
+            outputs.fill(T::default());
+            match by_rows {
+                true => add_dots(simd, lines, coef, outputs),
+                false => add_lines(simd, lines, coef, outputs, None),
+            }
+            let (intercept, target) = (self.product.intercept[k], self.product.target[k]);
+            let (residual, squares) = match (target, block.weights, block.targets) {
+                (None, None, _) => weigh(outputs, |_| (intercept, 1.0)),
+                (Some(_), None, 1) => weigh(outputs, |i| (intercept - block.y[i], 1.0)),
+                _ => weigh(outputs, |i| (intercept - target.map_or(0.0, |t| block.y(i)[t]), block.weight(i))),
+            };
+            sum.residual[k] += residual;
+            sum.squares[k] += squares;
+            if !self.gradient.is_empty() {
+                let gradient = &mut self.gradient[k * self.stride..][..x.depth];
+                match by_rows {
+                    true => add_lines(simd, lines, outputs, gradient, (k == 0).then_some(x.rows * x.row)),
+                    false => add_dots(simd, lines, outputs, gradient),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_many<S: Simd>(&mut self, simd: S, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+        let (stride, models) = (self.stride, self.targets.len());
+        self.outputs.fill(T::default());
+        multiply_add(simd, x, (&self.coef, stride), stride, (&mut self.outputs, stride));
+        let (intercept, targets) = (&self.product.intercept[..models], &mut self.targets[..models]);
+        let (residual, squares) = (&mut sum.residual[..models], &mut sum.squares[..models]);
+        for (i, outputs) in self.outputs.chunks_exact_mut(stride).take(x.rows).enumerate() {
+            let (weight, outputs) = (block.weight(i), &mut outputs[..models]);
+            if weight == 0.0 {
+                outputs.fill(T::default());
+                continue;
+            }
+            match block.y(i) {
+                [y] => targets.iter_mut().zip(&self.has_target).for_each(|(slot, has)| *slot = has * y),
+                y => targets
+                    .iter_mut()
+                    .zip(&self.product.target)
+                    .for_each(|(slot, t)| *slot = t.map_or(0.0, |t| y[t])),
+            }
+            weigh_row(outputs, intercept, targets, weight, residual, squares);
+        }
+        if !self.gradient.is_empty() {
+            multiply_add(simd, x.transposed(), (&self.outputs, stride), stride, (&mut self.gradient, stride));
+        }
+    }
+}
+
+/// Turns one row's predictions by many models into weighted residuals, and adds to the models' sums.
+#[inline(always)]
+fn weigh_row<T: Float>(
+    outputs: &mut [T],
+    intercept: &[f64],
+    targets: &[f64],
+    weight: f64,
+    residual: &mut [f64],
+    squares: &mut [f64],
+) {
+    for k in 0..outputs.len() {
+        let r = outputs[k].into() + intercept[k] - targets[k];
+        residual[k] += weight * r;
+        squares[k] += weight * r * r;
+        outputs[k] = T::from_f64(weight * r);
+    }
+}
+
+/// Turns one model's predictions into weighted residuals, given each row's offset and weight.
+/// Returns Σ weight r and Σ weight r².
+#[inline(always)]
+fn weigh<T: Float>(outputs: &mut [T], row: impl Fn(usize) -> (f64, f64)) -> (f64, f64) {
+    let one = |i: usize, output: &mut T, (residual, squares): (&mut f64, &mut f64)| {
+        let (offset, weight) = row(i);
+        let r = if weight > 0.0 { (*output).into() + offset } else { 0.0 };
+        *residual += weight * r;
+        *squares += weight * r * r;
+        *output = T::from_f64(weight * r);
+    };
+    let (mut residual, mut squares) = ([0.0; LINE], [0.0; LINE]);
+    let (lines, rest) = outputs.as_chunks_mut::<LINE>();
+    for (i, line) in lines.iter_mut().enumerate() {
+        (0..LINE).for_each(|k| one(i * LINE + k, &mut line[k], (&mut residual[k], &mut squares[k])));
+    }
+    let mut totals = (residual.iter().sum(), squares.iter().sum());
+    (lines.len() * LINE..).zip(rest).for_each(|(i, output)| one(i, output, (&mut totals.0, &mut totals.1)));
+    totals
+}
+
+/// `R` lines from `first`, of a matrix whose lines are contiguous.
+#[inline(always)]
+fn group<'a, T, const R: usize>(lines: Strided<'a, T>, first: usize) -> [&'a [T]; R] {
+    from_fn(|r| &lines.values[(first + r) * lines.row..][..lines.depth])
+}
+
+/// `out += lines · vector`.
+#[inline(always)]
+fn add_dots<S: Simd, T: Float>(simd: S, lines: Strided<T>, vector: &[T], out: &mut [T]) {
+    let (fours, rest) = out.as_chunks_mut::<4>();
+    for (i, four) in fours.iter_mut().enumerate() {
+        let found = dots(simd, group::<T, 4>(lines, 4 * i), vector);
+        (0..4).for_each(|r| four[r] += found[r]);
+    }
+    for (i, out) in (4 * fours.len()..).zip(rest) {
+        *out += dots(simd, group::<T, 1>(lines, i), vector)[0];
+    }
+}
+
+/// `out += linesᵀ · factors`, while fetching what lies `ahead`.
+#[inline(always)]
+fn add_lines<S: Simd, T: Float>(
+    simd: S,
+    lines: Strided<T>,
+    factors: &[T],
+    out: &mut [T],
+    ahead: Option<usize>,
+) {
+    let (fours, rest) = factors.as_chunks::<4>();
+    for (i, &four) in fours.iter().enumerate() {
+        add_rows_fetching(simd, group(lines, 4 * i), four, out, ahead);
+    }
+    for (i, &factor) in (4 * fours.len()..).zip(rest) {
+        add_rows(simd, group(lines, i), [factor], out);
+    }
+}

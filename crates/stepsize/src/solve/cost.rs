@@ -1,0 +1,87 @@
+//! What each method is forecast to cost, counted in f32 multiplications at a matrix product's speed.
+
+use super::Method;
+use super::precondition::{ROWS_PER_COLUMN, suits_full_sample};
+use super::problem::Problem;
+use crate::Matrix;
+
+/// The direct method takes at most this many columns or, for wide data, rows.
+pub(super) const DIRECT_SIZE: usize = 8192;
+
+/// Wide data is copied for the direct method, if it has at most this many values.
+const DIRECT_WIDE_VALUES: usize = 1 << 25;
+
+/// Wide data whose rows cannot be factored is taken by its columns only up to this many.
+const DIRECT_WIDE_COLUMNS: usize = 2048;
+
+/// Below this cost, some hundredths of a second, the direct method's accuracy is worth more than time.
+const NEGLIGIBLE: f64 = 5e9;
+
+/// The cost of a byte from memory, of a nonzero in a product, and of a value from a file or a worker.
+const BYTE: f64 = 3.5;
+const NONZERO: f64 = 90.0;
+const STREAMED: f64 = 1000.0;
+
+pub(super) struct Costs {
+    /// One pass over the rows.
+    pub(super) pass: f64,
+    /// The direct method by columns and by rows, where each is possible.
+    pub(super) by_columns: Option<f64>,
+    pub(super) by_rows: Option<f64>,
+    /// The cheapest iterative method, and its passes.
+    pub(super) iterative: (Method, f64),
+}
+
+impl Costs {
+    pub(super) fn new(problem: &Problem) -> Self {
+        let (rows, columns, x) =
+            (problem.stats.rows as usize, problem.columns(), problem.source.in_memory().map(|data| data.x));
+        let (n, d, stored) = (rows as f64, columns as f64, problem.stats.stored as f64);
+        let (sparse, bytes) =
+            (x.is_some_and(|x| x.is_sparse()), if matches!(x, Some(Matrix::F32(_))) { 4.0 } else { 8.0 });
+        let models = problem.targets() as f64;
+        let pass = stored
+            * match x {
+                None => STREAMED,
+                Some(_) if sparse => NONZERO * models.sqrt(),
+                Some(_) => bytes * (BYTE + models / 2.0),
+            };
+        let (factor, gram) = (|size: f64| 2.0 * size.powi(3), |rows: f64| rows * d * d * bytes / 8.0);
+        let by_columns = gram(n).min(NONZERO * stored * stored / n) + factor(d) + 3.0 * pass;
+        let columns_allowed =
+            if rows < columns && problem.ridge == 0.0 { DIRECT_WIDE_COLUMNS } else { DIRECT_SIZE };
+        let rows_allowed = x.is_some() && rows <= columns && rows * columns <= DIRECT_WIDE_VALUES;
+
+        let digits = -problem.tol.log10().min(-1.0);
+        let krylov = match suits_full_sample(problem) {
+            true => 5.0 + 1.5 * digits + (gram(ROWS_PER_COLUMN as f64 * d) + factor(d)) / pass,
+            false => (10.0 + 8.0 * digits) * if sparse { 1.5 } else { 1.0 },
+        };
+        // A Kaczmarz epoch runs on one thread, and costs about three passes.
+        let kaczmarz = 3.0 * (2.0 + 0.7 * digits * (1.0 + problem.trace() / (n * problem.ridge)));
+        Self {
+            pass,
+            by_columns: (columns <= columns_allowed)
+                .then_some(by_columns + if rows < columns { 20.0 * factor(d) } else { 0.0 }),
+            by_rows: rows_allowed.then_some(n * d * (n + 200.0) + factor(n)),
+            iterative: if sparse && kaczmarz < krylov {
+                (Method::Kaczmarz, kaczmarz)
+            } else {
+                (Method::Krylov, krylov)
+            },
+        }
+    }
+
+    pub(super) fn direct(&self) -> Option<f64> {
+        self.by_columns.into_iter().chain(self.by_rows).reduce(f64::min)
+    }
+
+    pub(super) fn cheapest(&self) -> Method {
+        let (method, passes) = self.iterative;
+        if self.direct().is_some_and(|cost| cost <= NEGLIGIBLE.max(passes * self.pass)) {
+            Method::Direct
+        } else {
+            method
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Preconditioned conjugate gradients on the normal equations, one pass over the rows a step.
+//!
+//! A small gradient says little about the excess loss without a floor under the spectrum. The ridge
+//! or a sample gives one. Failing that, the same iteration runs on a random probe, which can shrink
+//! only once every eigenvalue has been found. Singular problems run until the gradient is rounding.
+
+use faer::Mat;
+
+use super::precondition::Preconditioner;
+use super::problem::{Answer, Measure, Problem};
+use crate::Result;
+use crate::linalg::dot;
+
+/// A standard normal is smaller than this one time in 25: the chance that a probe misses an eigenvalue.
+const PROBE_PART: f64 = 0.05;
+
+/// Products in f32 are trusted until the squared gradient has fallen by this factor.
+const SINGLE_PRECISION_FALL: f64 = 1e-11;
+
+/// The iteration on one right side.
+struct Chain {
+    coef: Vec<f64>,
+    gradient: Vec<f64>,
+    direction: Vec<f64>,
+    loss: f64,
+    /// gᵀM⁻¹g, now and at the start.
+    size: f64,
+    first_size: f64,
+    /// `size` over the direction's squared M-norm.
+    share: f64,
+    /// The direction's polynomial at 0, and the sum of the reciprocals of the Ritz values.
+    at_zero: f64,
+    reciprocals: f64,
+    active: bool,
+}
+
+impl Chain {
+    fn new(coef: &[f64], gradient: &[f64], loss: f64, preconditioner: &Preconditioner) -> Result<Self> {
+        let direction = preconditioner.apply(gradient)?;
+        let size = dot(gradient, &direction);
+        let (coef, gradient, active) = (coef.to_vec(), gradient.to_vec(), size > 0.0);
+        Ok(Self {
+            coef,
+            gradient,
+            direction,
+            loss,
+            size,
+            first_size: size,
+            share: 1.0,
+            at_zero: 1.0,
+            reciprocals: 0.0,
+            active,
+        })
+    }
+
+    /// The direction's M-norm.
+    fn length(&self) -> f64 {
+        (self.size / self.share).sqrt()
+    }
+
+    /// Steps, given the Hessian's product with the unit direction and its curvature there.
+    fn step(&mut self, product: &[f64], curvature: f64, preconditioner: &Preconditioner) -> Result<()> {
+        let (rate, length) = (self.share / curvature, self.length());
+        if !rate.is_finite() {
+            self.active = false;
+            return Ok(());
+        }
+        self.coef.iter_mut().zip(&self.direction).for_each(|(w, p)| *w -= rate * p);
+        self.gradient.iter_mut().zip(product).for_each(|(g, q)| *g -= rate * length * q);
+        self.loss -= 0.5 * rate * self.size;
+        let preconditioned = preconditioner.apply(&self.gradient)?;
+        let size = dot(&self.gradient, &preconditioned).max(0.0);
+        let momentum = size / self.size;
+        self.direction.iter_mut().zip(preconditioned).for_each(|(p, z)| *p = z + momentum * *p);
+        self.reciprocals += rate * self.at_zero;
+        self.at_zero = 1.0 + momentum * self.at_zero;
+        self.share /= self.share + momentum;
+        (self.size, self.active) = (size, size > 0.0 && size < 1e20 * self.first_size);
+        Ok(())
+    }
+
+    /// The Gauss–Radau bound on the excess loss, in the form of Meurant and Tichý.
+    fn bound(&self, floor: f64) -> f64 {
+        if self.size == 0.0 { 0.0 } else { 0.5 * self.size * self.share / floor }
+    }
+
+    /// The floor that this chain shows as a probe. Its residual polynomial is at least
+    /// 1 − λ · `reciprocals`, so a lower eigenvalue λ would have left more of the probe than is left.
+    fn floor(&self) -> f64 {
+        ((1.0 - self.size.sqrt() / PROBE_PART) / self.reciprocals.max(f64::MIN_POSITIVE)).max(0.0)
+    }
+}
+
+struct Solver<'a> {
+    problem: &'a Problem<'a>,
+    preconditioner: Preconditioner,
+    probe: Option<Chain>,
+    /// What each target's least loss is known not to be under.
+    least_loss: Vec<f64>,
+}
+
+/// The answer from `start`, and whether it is known to be the one of least norm.
+pub(super) fn solve(problem: &Problem, start: Mat<f64>, seed: u64) -> Result<(Answer, bool)> {
+    let preconditioner = Preconditioner::choose(problem, seed)?;
+    let zeros = vec![0.0; problem.columns()];
+    let probe = preconditioner
+        .probe
+        .as_ref()
+        .map(|probe| Chain::new(&zeros, probe, 0.0, &preconditioner))
+        .transpose()?;
+    let mut solver = Solver { problem, preconditioner, probe, least_loss: vec![0.0; problem.targets()] };
+    let answer = solver.run(start)?;
+    let Preconditioner { floor, keeps_least_norm, .. } = solver.preconditioner;
+    if floor > 0.0 || keeps_least_norm || problem.worst(&answer) > problem.tol {
+        return Ok((answer, floor > 0.0 || keeps_least_norm));
+    }
+    // The problem is singular, and balancing the columns has changed the norm. Now that the least
+    // loss is known, try to reach it again without balancing.
+    problem.budget.set(problem.budget.get().min(10 * problem.passes.get() + 200));
+    let least_loss = answer.loss.iter().zip(&answer.excess).map(|(loss, excess)| loss - excess).collect();
+    let preconditioner = Preconditioner::diagonal(problem, problem.own_scale());
+    let again = Solver { problem, preconditioner, probe: None, least_loss }
+        .run(Mat::zeros(zeros.len(), problem.targets()))?;
+    Ok(if problem.worst(&again) <= problem.tol { (again, true) } else { (answer, false) })
+}
+
+impl Solver<'_> {
+    /// Iterates in rounds. Each ends with the true gradient, from which the next starts if needed.
+    fn run(&mut self, start: Mat<f64>) -> Result<Answer> {
+        let (problem, targets) = (self.problem, self.problem.targets());
+        let mut double = problem
+            .source
+            .in_memory()
+            .is_some_and(|data| data.x.is_sparse() || matches!(data.x, crate::Matrix::F64(_)));
+        let mut measured = problem.measure(start.as_ref(), (0..targets).map(Some).collect(), double)?;
+        let (mut coef, mut previous) = (start, None::<(Answer, f64)>);
+        loop {
+            let chain = |t| {
+                Chain::new(
+                    coef.col_as_slice(t),
+                    measured.gradient.col_as_slice(t),
+                    measured.loss[t],
+                    &self.preconditioner,
+                )
+            };
+            let mut chains = (0..targets).map(chain).collect::<Result<Vec<_>>>()?;
+            let size: f64 = chains
+                .iter()
+                .enumerate()
+                .map(|(t, chain)| chain.size / problem.zero_loss(t).max(f64::MIN_POSITIVE))
+                .sum();
+            let before = match previous.take() {
+                Some((answer, before)) if size > before / 4.0 => return Ok(answer),
+                _ => size,
+            };
+            self.iterate(&mut chains, double)?;
+            coef = Mat::from_fn(problem.columns(), targets, |j, t| chains[t].coef[j]);
+            measured = problem.measure_fit(coef.as_ref())?;
+            let excess = chains
+                .iter()
+                .enumerate()
+                .map(|(t, chain)| self.certify(t, chain, &measured))
+                .collect::<Result<_>>()?;
+            let answer = Answer { coef: coef.clone(), loss: measured.loss.clone(), excess };
+            if problem.worst(&answer) <= problem.tol || problem.passes_left() == 0 {
+                return Ok(answer);
+            }
+            // A round in single precision may fail where one in double will not.
+            previous = double.then_some((answer, before));
+            double = true;
+        }
+    }
+
+    fn iterate(&mut self, chains: &mut [Chain], double: bool) -> Result<()> {
+        let problem = self.problem;
+        loop {
+            let floor = self.preconditioner.floor;
+            for (t, chain) in chains.iter_mut().enumerate().filter(|(_, chain)| chain.active) {
+                let excess = chain.bound(floor).min(chain.loss - self.least_loss[t]).max(0.0);
+                chain.active = problem.relative(t, chain.loss, excess) > 0.8 * problem.tol
+                    && !problem.is_rounding(t, &chain.gradient, 1.0)
+                    && (double || chain.size > SINGLE_PRECISION_FALL * chain.first_size);
+            }
+            let mut moving: Vec<&mut Chain> = chains.iter_mut().filter(|chain| chain.active).collect();
+            if moving.is_empty() || problem.passes_left() <= 1 {
+                return Ok(());
+            }
+            moving.extend(self.probe.as_mut().filter(|probe| probe.active));
+            let lengths: Vec<f64> = moving.iter().map(|chain| chain.length().recip()).collect();
+            let units =
+                Mat::from_fn(problem.columns(), moving.len(), |j, k| moving[k].direction[j] * lengths[k]);
+            let Measure { gradient, loss } =
+                problem.measure(units.as_ref(), vec![None; moving.len()], double)?;
+            for (k, chain) in moving.into_iter().enumerate() {
+                chain.step(gradient.col_as_slice(k), 2.0 * loss[k], &self.preconditioner)?;
+            }
+            if let Some(probe) = &mut self.probe {
+                self.preconditioner.floor = floor.max(probe.floor());
+                probe.active &= probe.size.sqrt() > PROBE_PART / 2.0;
+            }
+        }
+    }
+
+    /// A bound on the excess loss that allows for the drift between the chain's gradient and the true one.
+    fn certify(&self, target: usize, chain: &Chain, measured: &Measure) -> Result<f64> {
+        let (gradient, floor) = (measured.gradient.col_as_slice(target), self.preconditioner.floor);
+        if floor == 0.0 && self.problem.is_rounding(target, gradient, 100.0) {
+            return Ok(0.0);
+        }
+        let drift: Vec<f64> = gradient.iter().zip(&chain.gradient).map(|(a, b)| a - b).collect();
+        let drift = 0.5 * dot(&drift, &self.preconditioner.apply(&drift)?).abs() / floor;
+        let by_loss = (measured.loss[target] - self.least_loss[target]).max(0.0);
+        Ok((chain.bound(floor).sqrt() + drift.sqrt()).powi(2).min(by_loss))
+    }
+}

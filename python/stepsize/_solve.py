@@ -1,0 +1,97 @@
+"""Least squares with nothing to tune."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from . import _native
+from ._data import options, rows
+from ._model import Model, model_fields, whole
+
+
+class KaczmarzRates(NamedTuple):
+    """How fast Kaczmarz should converge, and how fast it did.
+
+    Attributes:
+        demmel: ‖A‖_F / σ_min of the system that was solved, unless that is too large to decompose.
+        bound: 1 − 1 / demmel², Strohmer and Vershynin's factor on the squared error for each row.
+        observed: The factor by which each row shrank the squared gradient or, with a ridge, the duality gap.
+    """
+
+    demmel: float | None
+    bound: float | None
+    observed: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Model):
+    """The result of `solve`.
+
+    Attributes:
+        status: "converged" only if `tol` was met.
+        method: The method that gave the answer.
+        loss: The loss, ridge included, summed over the targets.
+        excess: A bound on what `tol` limits.
+        passes: The passes over the rows.
+        rank: The number of independent columns, where the method finds it.
+        rates: Kaczmarz's rates, if that was the method.
+        message: The outcome in words, with what to do if it fell short.
+    """
+
+    status: Literal["converged", "stalled", "out-of-budget"]
+    method: Literal["direct", "krylov", "kaczmarz", "svrg"]
+    loss: float
+    excess: float
+    passes: int
+    rank: int | None
+    rates: KaczmarzRates | None
+    message: str
+
+
+def solution(result: dict[str, Any], one_target: bool) -> Solution:
+    """The core's `Solution` as Python's."""
+    rates = result["rates"] and KaczmarzRates(**result["rates"])
+    return Solution(**model_fields(result, one_target) | {"rates": rates})
+
+
+def solve_settings(
+    tol: float, method: str, max_passes: int | None = None, block: int = 1, seed: int = 0
+) -> dict[str, Any]:
+    """The core's `SolveSettings`."""
+    counts = {"block": block, "seed": seed} | ({} if max_passes is None else {"max_passes": max_passes})
+    return {"tol": float(tol), "method": method} | {
+        name: whole(count, name) for name, count in counts.items()
+    }
+
+
+def solve(
+    X: Any,
+    y: Any,
+    ridge: float = 0.0,
+    tol: float = 1e-8,
+    method: str = "auto",
+    intercept: bool = True,
+    standardize: bool = False,
+    weights: Any = None,
+    max_passes: int | None = None,
+    block: int = 1,
+    seed: int = 0,
+) -> Solution:
+    """Minimises ½ mean (x·w − y)² + ½ ridge ‖w‖². Of several minimisers it returns the one of least norm.
+
+    Args:
+        X: The rows: an array, a data frame or a SciPy sparse matrix.
+        y: A vector, or one column for each target.
+        ridge: The strength of the L2 penalty.
+        tol: The most that (L − L*) / (L₀ − L*) may be, where L₀ is the loss of the best constant.
+        method: "auto", "direct", "krylov", "kaczmarz" or "svrg".
+        intercept: Add a column of ones, which is not penalised.
+        standardize: Measure the ridge and the norm on standardised columns.
+        weights: A weight of 3 acts as three copies of its row.
+        max_passes: The most passes over the rows that an iterative method may take; 20,000 by default.
+        block: The rows in each step of "kaczmarz" without a ridge, and of "svrg".
+        seed: Decides the rows that are drawn.
+    """
+    data, settings = rows(X, y, weights), solve_settings(tol, method, max_passes, block, seed)
+    return solution(_native.solve(data, options(intercept, standardize, ridge), settings), data.one_target)
