@@ -125,7 +125,8 @@ pub(crate) fn inverse_cholesky(matrix: MatRef<f64>, least_pivot: f64) -> (Mat<f6
     {
         return (inverse, (0..n).collect());
     }
-    let skipped: Vec<usize> = (0..n).filter(|&j| lower[(j, j)] > 0.5 * HUGE.sqrt()).collect();
+    // faer divides the whole column by the root of that pivot, its own small diagonal entry included.
+    let skipped: Vec<usize> = (0..n).filter(|&j| lower[(j, j)] < 0.5 * least_pivot.sqrt()).collect();
     for &j in &skipped {
         lower.row_mut(j).fill(0.0);
         lower.col_mut(j).fill(0.0);
