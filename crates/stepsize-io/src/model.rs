@@ -52,12 +52,15 @@ impl Saved for Model {
         if !coef.iter().flatten().chain(intercept).all(|w| w.is_finite()) {
             refuse!("the coefficients are not finite, as after a run that diverged");
         }
+        let is_category = |feature: &Feature| matches!(feature, Feature::Category { .. });
         let in_order = |feature: &Feature| match feature {
             Feature::Category { levels, .. } => levels.len() > 1 && levels.is_sorted_by(|a, b| a < b),
             Feature::Number { .. } => true,
         };
         match &self.encoding {
-            Encoding::Named(features) if !features.iter().all(in_order) => {
+            Encoding::Named(features)
+                if !features.iter().all(in_order) || !features.is_sorted_by_key(is_category) =>
+            {
                 refuse!("its categories are out of order")
             }
             Encoding::Numbered { first: 2.., .. } => refuse!("its columns must count from 0 or 1"),

@@ -1,6 +1,9 @@
 //! Decides from what a column holds whether it is numbers, categories or neither.
 
+use std::collections::{BTreeSet, HashMap};
+
 use stepsize::{Error, Result};
+use unicode_normalization::UnicodeNormalization;
 
 use super::choose::Role;
 use super::survey::Survey;
@@ -27,6 +30,20 @@ pub(super) fn names_a_counter(name: &str) -> bool {
     ["id", "index", "row", "rownames", "#", "no", "no."].contains(&name.as_str())
         || name.ends_with("_id")
         || name.ends_with(" id")
+}
+
+/// Two categories that differ only in letter case, letter width, spacing or a full stop.
+pub(super) fn lookalikes(levels: &BTreeSet<String>) -> Option<(&String, &String)> {
+    let key = |level: &String| -> String {
+        level
+            .trim_end_matches('.')
+            .nfkc()
+            .filter(|c| !c.is_whitespace())
+            .flat_map(char::to_lowercase)
+            .collect()
+    };
+    let mut seen = HashMap::new();
+    levels.iter().find_map(|level| Some((seen.insert(key(level), level)?, level)))
 }
 
 /// The error for a word where a number belongs.

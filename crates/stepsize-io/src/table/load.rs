@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use stepsize::Result;
 
 use super::choose::{Role, Roles};
-use super::encoding::Unseen;
+use super::encoder::Unseen;
 use super::joined::Joined;
-use super::judge::{Verdict, judge, names_a_counter};
+use super::judge::{Verdict, judge, lookalikes, names_a_counter};
 use super::survey::Survey;
 use super::{Block, Encoder, Header, Mode, Table, Targets, has_all, unique_names, word_index};
 use crate::account::listed;
@@ -118,10 +118,9 @@ impl<'a> Loader<'a> {
         let mut survey = Survey::new(self.names.len(), self.header.is_text, counters);
         let mut bytes = 0;
         self.held = Some(Vec::new());
-        self.table.scan(&self.modes, &mut |mut block| {
+        self.table.scan(&self.modes, &mut |block| {
             survey.add(&block);
             if let Some(held) = &mut self.held {
-                block.cells.shrink_to_fit();
                 bytes += block.bytes();
                 held.push(block);
                 self.held.take_if(|_| bytes > self.budget);
@@ -218,6 +217,14 @@ impl<'a> Loader<'a> {
                         leave_out(ONE_CATEGORY);
                         continue;
                     }
+                    if let Some((a, b)) = lookalikes(&levels) {
+                        let note = format!(
+                            "{name} has the categories {} and {}, which look alike but are kept apart",
+                            quoted(a),
+                            quoted(b)
+                        );
+                        self.account.notes.push(note);
+                    }
                     self.account.one_hot.push(OneHot { column: name.clone(), levels: levels.len() });
                     categories.push(Feature::Category { name, levels: levels.into_iter().collect() });
                 }
@@ -251,14 +258,7 @@ impl<'a> Loader<'a> {
         (encoder.targets, encoder.weights, encoder.needed) = (roles.targets, roles.weights, needed);
         let values = account.rows * encoder.values_per_row() as u64;
         let rows = match held.filter(|_| 8 * values <= self.budget) {
-            Some(blocks) => {
-                let mut sink = Sink { chunk: encoder.empty_chunk(), drain: None };
-                sink.chunk.values.reserve_exact(values as usize + encoder.values_per_row());
-                blocks
-                    .into_iter()
-                    .try_for_each(|block| encoder.encode(&block, &mut sink, &mut Unseen::new()))?;
-                Rows::Held(sink.chunk)
-            }
+            Some(blocks) => Rows::Held(encoder.encode_all(blocks)?),
             None => Rows::Streamed(Box::new(move |drain| {
                 let mut sink = Sink { chunk: encoder.empty_chunk(), drain: Some(drain) };
                 table.scan(&encoder.modes(), &mut |block| {

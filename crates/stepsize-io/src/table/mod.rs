@@ -1,6 +1,7 @@
 //! Tables of named columns, whatever their format, and how they become a matrix.
 
 mod choose;
+mod encoder;
 mod encoding;
 mod joined;
 mod judge;
@@ -10,7 +11,7 @@ mod survey;
 use stepsize::Result;
 
 pub(crate) use choose::{find_all, unique_names};
-pub(crate) use encoding::Encoder;
+pub(crate) use encoder::Encoder;
 pub use encoding::{Encoding, Feature};
 pub(crate) use joined::Targets;
 pub(crate) use load::load;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Block, word_index};
+use super::{Block, has_all, word_index};
 use crate::{Lines, MAX_LEVELS};
 
 /// The text of one column's words is kept up to this many bytes.
@@ -48,27 +48,28 @@ impl Survey {
     }
 
     pub fn add(&mut self, block: &Block) {
+        self.rows += block.lines.len() as u64;
+        // For each column, the cells that are not numbers.
+        let mut others = vec![0u64; block.width];
         for (line, cells) in block.rows() {
-            self.rows += 1;
             self.lines.insert(line);
-            let mut all_numbers = true;
-            for (sum, &cell) in self.sums.iter_mut().zip(cells) {
+            for ((sum, others), &cell) in self.sums.iter_mut().zip(&mut others).zip(cells) {
                 *sum += if cell.is_nan() { 0.0 } else { cell };
-                all_numbers &= !cell.is_nan();
+                *others += u64::from(cell.is_nan());
             }
-            self.counters
-                .retain_mut(|(j, last)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0);
-            if all_numbers {
-                continue;
-            }
-            for (column, &cell) in self.columns.iter_mut().zip(cells).filter(|(_, cell)| cell.is_nan()) {
-                if let Some(word) = word_index(cell) {
-                    column.words += 1;
-                    column.first_word.get_or_insert_with(|| (line, block.words[word].1.clone()));
-                } else {
-                    column.absent += 1;
-                    column.first_absent.get_or_insert(line);
-                }
+        }
+        self.counters.retain_mut(|(j, last)| {
+            block.rows().all(|(_, cells)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0)
+        });
+        for (j, others) in others.into_iter().enumerate().filter(|&(_, others)| others > 0) {
+            let column = &mut self.columns[j];
+            let gaps = block.rows().filter(|(_, cells)| !has_all(cells, &[j])).map(|(line, _)| line);
+            let absent = gaps.inspect(|&line| _ = column.first_absent.get_or_insert(line)).count() as u64;
+            (column.absent, column.words) = (column.absent + absent, column.words + others - absent);
+            if column.first_word.is_none() {
+                let mut others = block.rows().filter(|(_, cells)| cells[j].is_nan());
+                column.first_word = others
+                    .find_map(|(line, cells)| Some((line, block.words[word_index(cells[j])?].1.clone())));
             }
         }
         for (j, text) in &block.words {

@@ -55,6 +55,7 @@ pub(crate) fn number(text: &str, decimal: Decimal) -> Option<f64> {
     match text {
         "true" | "True" | "TRUE" => return Some(1.0),
         "false" | "False" | "FALSE" => return Some(0.0),
+        _ if text.starts_with(|c: char| c.is_ascii_alphabetic()) => return None,
         _ => {}
     }
     let (sign, text) = text.strip_prefix(['-', '−']).map_or((1.0, text), |rest| (-1.0, rest));
@@ -80,7 +81,7 @@ fn without_groups(text: &str, decimal: Decimal) -> Option<f64> {
 
 /// Whether the text is a number under either decimal mark.
 pub(crate) fn is_number(text: &str) -> bool {
-    number(text, Decimal::Point).or(number(text, Decimal::Comma)).is_some()
+    number(text, Decimal::Point).is_some() || number(text, Decimal::Comma).is_some()
 }
 
 /// Whether the text is meant as a number but is not safe to read as one: 12%, (3.5), 7-, 1,23,456.
@@ -95,6 +96,9 @@ pub(crate) fn is_date(text: &str) -> bool {
         ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
     let runs = |keep: fn(char) -> bool| text.split(move |c| !keep(c)).filter(|run: &&str| !run.is_empty());
     let numbers: Vec<usize> = runs(|c| c.is_ascii_digit()).map(str::len).collect();
+    if numbers.len() < 2 {
+        return false;
+    }
     let words: Vec<String> = runs(char::is_alphabetic).map(str::to_lowercase).collect();
     let is_month = |word: &String| MONTHS.iter().any(|month| word.starts_with(month));
     let known =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use memchr::memchr_iter;
 use stepsize::Result;
 
-use super::cell::{is_missing, is_number, number};
+use super::cell::{is_number, number};
 use super::fields::{Cursor, Syntax};
 use super::header::Heading;
 use crate::input::{Input, read_more};
@@ -14,8 +14,8 @@ use crate::{Decimal, Delimiter, MAX_COLUMNS, MAX_ROW_BYTES, TextOptions};
 
 /// The sample ends after this many rows, or after this many cells once it has a few rows.
 const SAMPLE_ROWS: usize = 200;
-const SAMPLE_CELLS: usize = 20_000;
-const FEW_ROWS: usize = 8;
+const SAMPLE_CELLS: usize = 1000;
+const FEW_ROWS: usize = 16;
 
 /// A row of the sample that is not blank.
 pub(super) struct Record {
@@ -108,7 +108,12 @@ impl Dialect {
             Sample::new(&text[..whole], syntax, from_line)
         };
         let best = |delimiters: &[Delimiter]| {
-            let tables = delimiters.iter().filter_map(|&mark| sample(mark).ok().filter(Sample::is_table));
+            let occurs =
+                |delimiter: &&Delimiter| !matches!(delimiter, Delimiter::Mark(mark) if !text.contains(mark));
+            let tables = delimiters
+                .iter()
+                .filter(occurs)
+                .filter_map(|&mark| sample(mark).ok().filter(Sample::is_table));
             // Of equals, the last wins.
             tables.map(|table| (table.score(), table)).max_by(|a, b| a.0.total_cmp(&b.0))
         };
@@ -165,7 +170,7 @@ fn decimal_mark(sample: &Sample, first_line: u64) -> Result<Decimal> {
     let (mut points, mut commas, mut doubtful) = (0, 0, None);
     let delimiter = sample.syntax.delimiter;
     for record in sample.regular().filter(|record| record.line >= first_line) {
-        for cell in record.cells.iter().filter(|cell| !is_missing(cell)) {
+        for cell in record.cells.iter().filter(|cell| cell.contains(['.', ','])) {
             match (number(cell, Decimal::Point), number(cell, Decimal::Comma)) {
                 (Some(_), None) => points += 1,
                 (None, Some(_)) => commas += 1,

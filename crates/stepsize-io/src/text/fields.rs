@@ -1,6 +1,6 @@
 //! Splits text into rows and fields.
 
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 use stepsize::Result;
 
 use super::cell::decode;
@@ -54,7 +54,27 @@ impl Syntax {
 
     /// The length of the whole rows at the start of `bytes`, which may be 0.
     pub fn whole_rows(self, bytes: &[u8]) -> usize {
-        let (mut end, mut outside, mut at) = (0, 0, 0);
+        match self.last_sure_end(bytes).map_or(0, |start| self.whole_rows_from(bytes, start)) {
+            0 => self.whole_rows_from(bytes, 0),
+            end => end,
+        }
+    }
+
+    /// The place after a late quote that follows an ordinary character and stands alone. Whether
+    /// it closes a field or is a stray, what follows it is outside quotes, so the quotes before
+    /// it need not be followed.
+    fn last_sure_end(self, bytes: &[u8]) -> Option<usize> {
+        let sure = |&at: &usize| {
+            at > 0
+                && bytes[at - 1].is_ascii_alphanumeric()
+                && bytes.get(at + 1).is_some_and(|&next| next != b'"')
+        };
+        let last_line = memrchr(self.newline, bytes)?;
+        memrchr_iter(b'"', &bytes[..last_line]).find(sure).map(|at| at + 1)
+    }
+
+    fn whole_rows_from(self, bytes: &[u8], start: usize) -> usize {
+        let (mut end, mut outside, mut at) = (0, start, start);
         loop {
             let quote = memchr(b'"', &bytes[at..]).map(|offset| at + offset);
             if let Some(quote) = quote.filter(|&quote| !self.opens_field(&bytes[..quote])) {
@@ -84,6 +104,7 @@ impl Field<'_> {
 }
 
 /// A place in some whole rows.
+#[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a> {
     pub rest: &'a [u8],
     pub line: u64,
@@ -91,21 +112,6 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    /// Takes the next field if it is a bare finite number, and says whether it ends its row.
-    #[inline(always)]
-    pub fn number(&mut self, mark: u8) -> Option<(f64, bool)> {
-        let (value, length) =
-            fast_float2::parse_partial::<f64, _>(self.rest).ok().filter(|v| v.0.is_finite())?;
-        let (rest, ends_row) = match &self.rest[length..] {
-            [next, rest @ ..] if *next == mark => (rest, false),
-            [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] if self.syntax.newline == b'\n' => (rest, true),
-            _ => return None,
-        };
-        self.rest = rest;
-        self.line += u64::from(ends_row);
-        Some((value, ends_row))
-    }
-
     #[inline]
     fn skip_blanks(&mut self) {
         while let [first, rest @ ..] = self.rest

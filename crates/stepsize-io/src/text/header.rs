@@ -23,12 +23,16 @@ pub(super) struct Heading {
 struct Shape<'a> {
     sample: &'a Sample,
     numeric: Vec<bool>,
+    /// The most cells that a row fills.
+    fullest: usize,
     na: &'a [String],
 }
 
 impl<'a> Shape<'a> {
     fn new(sample: &'a Sample, na: &'a [String]) -> Self {
-        let mut shape = Self { sample, numeric: Vec::new(), na };
+        let filled = |row: &Record| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let fullest = sample.regular().map(filled).max().unwrap_or(0);
+        let mut shape = Self { sample, numeric: Vec::new(), fullest, na };
         let skip = sample.regular().count() / 2;
         let vote = |cell: &String| i32::from(is_number(cell)) - i32::from(shape.is_word(cell));
         let votes = |j: usize| sample.regular().skip(skip).map(|record| vote(&record.cells[j])).sum::<i32>();
@@ -56,12 +60,10 @@ impl<'a> Shape<'a> {
     fn spans(&self, record: &Record) -> bool {
         let (width, names) = (self.sample.width, names_in(record));
         let filled = names.iter().filter(|name| !name.is_empty()).count();
-        let widest =
-            self.sample.regular().map(|row| row.cells.iter().filter(|cell| !cell.is_empty()).count());
         let fits = names.len() == width
             || names.len() + 1 == width && width > 2
             || names.len() > width && filled <= width;
-        fits && 2 * named_cells(record) > widest.max().unwrap_or(width)
+        fits && 2 * named_cells(record) > self.fullest
     }
 
     fn is_row(&self, record: &Record) -> bool {

@@ -9,7 +9,7 @@ use crate::input::{Bytes, Input, read_more};
 use crate::message::refuse;
 
 /// Small enough to stay in cache, and for a small file to be shared among threads.
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 128 << 10;
 /// More pieces than this in flight would take memory and gain no speed.
 const MOST_PIECES: usize = 32;
 
@@ -17,6 +17,8 @@ const MOST_PIECES: usize = 32;
 pub(crate) struct Piece {
     pub bytes: Vec<u8>,
     pub first_line: u64,
+    /// The number of line ends in it.
+    pub lines: usize,
 }
 
 /// A text file as a series of pieces.
@@ -63,9 +65,9 @@ impl<'a> Pieces<'a> {
                 }
             }
         }
-        let first_line = self.line;
-        self.line += memchr_iter(self.newline, &bytes).count() as u64;
-        Ok((!bytes.is_empty()).then_some(Piece { bytes, first_line }))
+        let (first_line, lines) = (self.line, memchr_iter(self.newline, &bytes).count());
+        self.line += lines as u64;
+        Ok((!bytes.is_empty()).then_some(Piece { bytes, first_line, lines }))
     }
 
     /// Parses each piece, and hands the results to `take` in order. This thread takes one round's
@@ -75,7 +77,7 @@ impl<'a> Pieces<'a> {
         parse: impl Fn(&Piece) -> Result<T> + Sync,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let round = (2 * rayon::current_num_threads()).min(MOST_PIECES);
+        let round = (4 * rayon::current_num_threads()).min(MOST_PIECES);
         let (mut pieces, mut parsed): (Vec<Piece>, Vec<Result<T>>) = (Vec::new(), Vec::new());
         loop {
             let (mut read, ready) = (Ok(Vec::new()), std::mem::take(&mut parsed));

@@ -31,7 +31,7 @@ fn a_model_of_version_1_predicts_from_columns_in_any_order() {
         fixture::<Model>().predict(table.path(), (&TextOptions::default(), &[]), &Silent, take).unwrap();
     assert_eq!(predictions[..3], [112.0, 104.0, 106.0]);
     assert!(predictions[3].is_nan());
-    assert_eq!((account.rows, account.incomplete_rows, account.unseen["town"]), (4, 1, 1));
+    assert_eq!((account.rows, account.incomplete_rows, account.unseen["TOWN"]), (4, 1, 1));
 }
 
 #[test]
