@@ -29,7 +29,14 @@ def against_pandas(task: str, path: Path, target: str) -> Row:
 def file_to_screen() -> Row:
     """Both are fresh processes; ours is the command as Cargo builds it."""
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
-    ours = [ROOT / "target" / "release" / "stepsize", "advise", DIAMONDS, "--target", "price", "--standardize"]
+    ours = [
+        ROOT / "target" / "release" / "stepsize",
+        "advise",
+        DIAMONDS,
+        "--target",
+        "price",
+        "--standardize",
+    ]
     theirs = [sys.executable, "-c", "from sklearn.linear_model import SGDRegressor"]
     times = race(
         {
@@ -37,7 +44,9 @@ def file_to_screen() -> Row:
             "theirs": lambda: subprocess.run(theirs, check=True),
         }
     )
-    return Row("`advise` on diamonds, file to screen", times["ours"], "importing SGDRegressor", times["theirs"])
+    return Row(
+        "`advise` on diamonds, file to screen", times["ours"], "importing SGDRegressor", times["theirs"]
+    )
 
 
 def run() -> Iterator[Row]:

@@ -7,6 +7,9 @@ use clap::Args;
 use stepsize::{Averaging, Data, Options, Plan, Sampling, Schedule};
 use stepsize_io::{Dataset, Saved};
 
+pub const FILE_HELP: &str =
+    "CSV, TSV, Parquet, .npy, .npz, LIBSVM or Matrix Market; plain, gzip or zstd; - is standard input";
+
 /// What is minimised: ½ mean (x·w − y)² + ½ ridge ‖w‖².
 #[derive(Args)]
 #[command(next_help_heading = "Model")]

@@ -94,6 +94,14 @@ impl<'a> Dataset<'a> {
         }
     }
 
+    /// Does work that makes many passes. Rows in memory are checked once for all of them.
+    pub fn with_source<T>(&self, work: impl FnOnce(&dyn Source) -> Result<T>) -> Result<T> {
+        match self.data()? {
+            Some(data) => work(&data),
+            None => work(self),
+        }
+    }
+
     /// Gives up the rows, unless they are streamed.
     pub fn into_rows(self) -> Option<Chunk> {
         match self.rows {

@@ -29,7 +29,7 @@ pub struct ReadOptions {
     /// Make these columns one-hot, whatever they hold
     #[arg(long, value_name = "A,B")]
     pub categorical: Vec<String>,
-    /// What to do with a row that lacks a value
+    /// What to do with a row that lacks a value; fill uses the mean, or a category of its own
     #[arg(long, value_enum, default_value_t, value_name = "RULE")]
     pub missing: Missing,
     /// Stream the file if its rows need more memory than this [default: a third of what is free]
@@ -68,20 +68,18 @@ pub struct TextOptions {
 /// The rule for rows that lack a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[allow(missing_docs)] // Comments on values would triple the length of the command's help.
 pub enum Missing {
-    /// Leave the row out, and count it
     #[default]
     Drop,
-    /// Use the column's mean, or a category of its own
     Fill,
-    /// Stop, and name the line
     Error,
 }
 
 /// The formats of data files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)] // Comments here would triple the length of the command's help.
+#[allow(missing_docs)]
 pub enum Format {
     #[value(alias = "tsv")]
     #[serde(alias = "tsv")]

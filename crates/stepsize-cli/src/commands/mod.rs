@@ -2,6 +2,7 @@
 
 mod predict;
 mod show;
+mod solve;
 mod train;
 
 use anyhow::Result;
@@ -14,8 +15,9 @@ use crate::screen::Screen;
 
 #[derive(Subcommand)]
 pub enum Command {
-    Train(train::Train),
-    Predict(predict::Predict),
+    Train(Box<train::Train>),
+    Solve(Box<solve::Solve>),
+    Predict(Box<predict::Predict>),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(stepsize completions bash)")]
     Completions {
@@ -55,6 +57,7 @@ impl Command {
         let mut reply = Reply::new();
         match self {
             Self::Train(command) => command.run(&mut reply, progress)?,
+            Self::Solve(command) => command.run(&mut reply, progress)?,
             Self::Predict(command) => command.run(&mut reply, json, progress)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

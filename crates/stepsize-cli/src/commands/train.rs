@@ -8,7 +8,7 @@ use stepsize::{Observer, Optimizer, RunStatus, TrainSettings};
 use stepsize_io::{Dataset, ReadOptions};
 
 use super::{Reply, show};
-use crate::arguments::{ModelOptions, PlanOptions, rows_in_memory};
+use crate::arguments::{FILE_HELP, ModelOptions, PlanOptions, rows_in_memory};
 use crate::plot::figures;
 use crate::screen::{BOLD, GOOD, WARN};
 
@@ -20,7 +20,7 @@ Examples:
   stepsize train examples/diamonds.csv.gz -t price --standardize --lr 0.01 --batch 32 --epochs 3
   stepsize train examples/diamonds.csv.gz -t price --lr 1 --batch 64 --optimizer adam")]
 pub struct Train {
-    /// CSV, TSV, Parquet, .npy, .npz, LIBSVM or Matrix Market, plain, gzip or zstd; - is standard input
+    #[arg(help = FILE_HELP)]
     file: PathBuf,
     /// sgd, adagrad[:EPS], adadelta[:RHO:EPS], adam[:BETA1:BETA2:EPS], diagonal or newton
     #[arg(long, default_value_t, value_name = "NAME")]

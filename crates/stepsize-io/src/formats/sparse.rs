@@ -102,7 +102,9 @@ impl<'a> Sparse<'a> {
                 .iter()
                 .for_each(|&j| (first, last) = (first.min(j as usize), last.max(j as usize)));
             held.take_if(|_| bytes > budget);
-            held.as_mut().map(|held| held.push(part));
+            if let Some(held) = &mut held {
+                held.push(part);
+            }
             Ok(())
         })?;
         let columns = self.columns.unwrap_or(last + 1 - first);

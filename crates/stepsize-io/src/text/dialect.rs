@@ -168,17 +168,15 @@ fn start_of(input: &Input, lines: u64) -> Result<(Vec<u8>, u8, bool)> {
 /// The mark under which more of the sample's cells are numbers.
 fn decimal_mark(sample: &Sample, first_line: u64) -> Result<Decimal> {
     let (mut points, mut commas, mut doubtful) = (0, 0, None);
-    let delimiter = sample.syntax.delimiter;
+    let is = |mark| sample.syntax.delimiter == Delimiter::Mark(mark);
     for record in sample.regular().filter(|record| record.line >= first_line) {
         for cell in record.cells.iter().filter(|cell| cell.contains(['.', ','])) {
             match (number(cell, Decimal::Point), number(cell, Decimal::Comma)) {
                 (Some(_), None) => points += 1,
                 (None, Some(_)) => commas += 1,
                 // Semicolons hint at decimal commas, and commas between fields at decimal points.
-                (Some(a), Some(b)) if a != b && delimiter != Delimiter::Mark(b',') => {
-                    if cell.contains(',') || delimiter == Delimiter::Mark(b';') {
-                        doubtful.get_or_insert((record.line, cell, a, b));
-                    }
+                (Some(a), Some(b)) if a != b && (is(b';') || !is(b',') && cell.contains(',')) => {
+                    doubtful.get_or_insert((record.line, cell, a, b));
                 }
                 _ => {}
             }
