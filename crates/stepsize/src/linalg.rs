@@ -2,11 +2,13 @@
 
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{LltRegularization, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::cholesky::ldlt::factor::{
+    LdltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::linalg::triangular_inverse::invert_unit_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::kernel::Lanes;
@@ -117,24 +119,33 @@ pub(crate) fn inverse_cholesky(matrix: MatRef<f64>, least_pivot: f64) -> (Mat<f6
     const HUGE: f64 = 1e120;
     let (n, mut lower) = (matrix.nrows(), matrix.to_owned());
     let par = threads_for(n * n * n / 16);
-    let skip =
-        LltRegularization { dynamic_regularization_delta: HUGE, dynamic_regularization_epsilon: least_pivot };
+    // The LDLᵀ form, since faer's blocked LLᵀ goes on to divide by the pivot that it replaced.
+    let skip = LdltRegularization {
+        dynamic_regularization_signs: Some(&vec![1; n]),
+        dynamic_regularization_delta: HUGE,
+        dynamic_regularization_epsilon: least_pivot,
+    };
     let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, par, Default::default()));
     let mut inverse = Mat::zeros(n, n);
     if cholesky_in_place(lower.as_mut(), skip, par, MemStack::new(&mut scratch), Default::default()).is_err()
     {
         return (inverse, (0..n).collect());
     }
-    // faer divides the whole column by the root of that pivot, its own small diagonal entry included.
-    let skipped: Vec<usize> = (0..n).filter(|&j| lower[(j, j)] < 0.5 * least_pivot.sqrt()).collect();
-    for &j in &skipped {
-        lower.row_mut(j).fill(0.0);
-        lower.col_mut(j).fill(0.0);
-        lower[(j, j)] = 1.0;
-    }
-    invert_lower_triangular(inverse.as_mut(), lower.as_ref(), par);
-    skipped.iter().for_each(|&j| inverse[(j, j)] = 0.0);
+    let roots: Vec<f64> =
+        (0..n).map(|j| if lower[(j, j)] < HUGE { lower[(j, j)].sqrt().recip() } else { 0.0 }).collect();
+    let skipped: Vec<usize> = (0..n).filter(|&j| roots[j] == 0.0).collect();
+    skipped.iter().for_each(|&j| lower.col_mut(j).fill(0.0));
+    invert_unit_lower_triangular(inverse.as_mut(), lower.as_ref(), par);
+    inverse.diagonal_mut().fill(1.0);
+    scale_rows(&mut inverse, &roots);
     (inverse, skipped)
+}
+
+/// Multiplies each row by its factor.
+pub(crate) fn scale_rows(matrix: &mut Mat<f64>, factors: &[f64]) {
+    for k in 0..matrix.ncols() {
+        matrix.col_as_slice_mut(k).iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+    }
 }
 
 fn no_singular_values<E>(_: E) -> Error {

@@ -22,24 +22,31 @@ pub(crate) fn arch() -> pulp::Arch {
 #[cfg(test)]
 pub(crate) use testing::{arch, on_each_arch};
 
+/// The `FnOnce` bound matters: any other closure is called through a shim that is not inlined, and
+/// would be compiled without the instruction set.
+#[inline(always)]
+pub(crate) fn vectorize<R>(simd: impl pulp::Simd, body: impl FnOnce() -> R) -> R {
+    simd.vectorize(body)
+}
+
 /// Compiles an expression for each instruction set, and runs the best one with its token bound.
 macro_rules! with_simd {
     ($simd:ident => $body:expr) => {
         match $crate::kernel::arch() {
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
+            pulp::Arch::V4($simd) => $crate::kernel::vectorize(
                 $simd,
                 #[inline(always)]
                 || $body,
             ),
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
+            pulp::Arch::V3($simd) => $crate::kernel::vectorize(
                 $simd,
                 #[inline(always)]
                 || $body,
             ),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
+            pulp::Arch::Neon($simd) => $crate::kernel::vectorize(
                 $simd,
                 #[inline(always)]
                 || $body,

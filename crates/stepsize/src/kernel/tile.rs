@@ -89,14 +89,15 @@ fn strip<S: Simd, T: Float, U: Float, const R: usize, const V: usize>(
                 }
             }
         }
-        for r in 0..R {
-            if first + r < rows {
-                let (sum, out) = (sums[r], &mut out[(first + r) * out_stride..][..width]);
-                let sum: &[T] = bytemuck::cast_slice(&sum);
-                for j in 0..width {
-                    out[j] += U::from_f64(sum[j].into());
-                }
-            }
+        // Indexing `sums` itself by a count known only at run time would keep it out of registers.
+        for (r, sum) in (first..rows).zip(&std::hint::black_box(sums)) {
+            add_converted(bytemuck::cast_slice::<_, T>(sum), &mut out[r * out_stride..][..width]);
         }
     }
+}
+
+/// `out += values`.
+#[inline(always)]
+pub(crate) fn add_converted<T: Float, U: Float>(values: &[T], out: &mut [U]) {
+    out.iter_mut().zip(values).for_each(|(out, &value)| *out += U::from_f64(value.into()));
 }

@@ -4,9 +4,9 @@
 
 use faer::{Mat, MatRef};
 
-use super::factor::{Factor, scale_rows, whiten};
+use super::factor::{Factor, whiten};
 use super::problem::{Answer, Problem};
-use crate::linalg::{gram_of_rows, product};
+use crate::linalg::{gram_of_rows, product, scale_rows};
 use crate::{Data, Result};
 
 /// Refinement goes on to this relative excess whatever the tolerance, as the passes cost little.

@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 
 use super::problem::Problem;
 use crate::Result;
-use crate::linalg::{dot, inverse_cholesky, product, pseudo_inverse};
+use crate::linalg::{dot, inverse_cholesky, product, pseudo_inverse, scale_rows};
 
 /// A factor is trusted while the rounding in its matrix can change it by less than this share.
 const TRUSTED_ERROR: f64 = 0.03;
@@ -35,12 +35,6 @@ pub(super) fn whiten(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usiz
 
 fn pick(matrix: MatRef<f64>, columns: &[usize]) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), columns.len(), |i, k| matrix[(i, columns[k])])
-}
-
-pub(super) fn scale_rows(matrix: &mut Mat<f64>, scale: &[f64]) {
-    for k in 0..matrix.ncols() {
-        matrix.col_as_slice_mut(k).iter_mut().zip(scale).for_each(|(value, scale)| *value *= scale);
-    }
 }
 
 pub(super) struct Factor {

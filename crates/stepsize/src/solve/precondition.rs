@@ -5,9 +5,9 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::factor::{scale_rows, whiten};
+use super::factor::whiten;
 use super::problem::Problem;
-use crate::linalg::{gram_of_rows, inverse_cholesky, lower_product, product};
+use crate::linalg::{gram_of_rows, inverse_cholesky, lower_product, product, scale_rows};
 use crate::pass::{Gram, Product, squared_norms};
 use crate::{Data, Float, Matrix, Result, Scaling};
 
