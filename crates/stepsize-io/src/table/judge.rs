@@ -24,7 +24,7 @@ pub(super) enum Verdict {
     Aside,
 }
 
-/// Whether a column of this name is an identifier if it rises in whole numbers.
+/// Whether a column of this name is an identifier if it holds whole numbers that all differ.
 pub(super) fn names_a_counter(name: &str) -> bool {
     let name = name.to_lowercase();
     ["id", "index", "row", "rownames", "#", "no", "no."].contains(&name.as_str())
@@ -51,7 +51,7 @@ pub(super) fn stray_word(unit: &str, line: u64, column: &str, word: &str, is_fea
     let remedy = if word.parse::<f64>().is_ok_and(|value| !value.is_finite()) {
         "every value must be finite"
     } else if is_number(word) {
-        "its decimal mark differs from the other numbers' (see --decimal)"
+        "the first rows do not show this decimal mark; give it with --decimal"
     } else if is_dressed_number(word) {
         "save the column as plain numbers"
     } else if is_feature {

@@ -8,6 +8,9 @@ use crate::{Lines, MAX_LEVELS};
 /// The text of one column's words is kept up to this many bytes.
 const MOST_WORD_BYTES: usize = 4 << 20;
 
+/// A column of numbers is judged to be an identifier on this many rows.
+const IDENTIFIER_ROWS: usize = 10_000;
+
 /// What one column holds.
 #[derive(Default, Clone)]
 pub(super) struct Contents {
@@ -32,8 +35,8 @@ pub(super) struct Survey {
     pub columns: Vec<Contents>,
     /// The sum of each column's numbers.
     pub sums: Vec<f64>,
-    /// The columns that may be row numbers, with their last values: whole and rising so far.
-    pub counters: Vec<(usize, f64)>,
+    /// The columns that may be identifiers, with their first values: whole and all different so far.
+    pub counters: Vec<(usize, HashSet<u64>)>,
 }
 
 impl Survey {
@@ -43,7 +46,7 @@ impl Survey {
             lines: Lines::new(is_text),
             columns: vec![Contents::default(); width],
             sums: vec![0.0; width],
-            counters: counters.map(|j| (j, f64::MIN)).collect(),
+            counters: counters.map(|j| (j, HashSet::default())).collect(),
         }
     }
 
@@ -58,8 +61,9 @@ impl Survey {
                 *others += u64::from(cell.is_nan());
             }
         }
-        self.counters.retain_mut(|(j, last)| {
-            block.rows().all(|(_, cells)| std::mem::replace(last, cells[*j]) < *last && last.fract() == 0.0)
+        self.counters.retain_mut(|(j, seen)| {
+            let mut values = block.rows().take(IDENTIFIER_ROWS - seen.len()).map(|(_, cells)| cells[*j]);
+            values.all(|value| value.fract() == 0.0 && seen.insert(value.to_bits()))
         });
         for (j, others) in others.into_iter().enumerate().filter(|&(_, others)| others > 0) {
             let column = &mut self.columns[j];

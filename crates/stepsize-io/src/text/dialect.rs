@@ -81,6 +81,13 @@ impl Sample {
         numbers as f64 / self.records.iter().map(|record| record.cells.len()).sum::<usize>().max(1) as f64
     }
 
+    /// Whether one name stands above pairs of whole numbers with commas between them.
+    fn may_be_one_column(&self) -> bool {
+        let whole = |record: &Record| record.cells.iter().all(|cell| cell.parse::<i64>().is_ok());
+        (self.syntax.delimiter, self.width, self.records[0].cells.len()) == (Delimiter::Mark(b','), 2, 1)
+            && self.records[1..].iter().all(whole)
+    }
+
     /// Whether this syntax makes a table of most rows.
     fn is_table(&self) -> bool {
         self.width > 1 && 2 * self.regular().count() >= self.records.len()
@@ -90,7 +97,8 @@ impl Sample {
 /// How a text table is written.
 pub(super) struct Dialect {
     pub syntax: Syntax,
-    pub decimal: Decimal,
+    /// Unless the first rows leave it open. Points are then assumed, and no comma is taken for anything.
+    pub decimal: Option<Decimal>,
     pub heading: Heading,
 }
 
@@ -120,13 +128,19 @@ impl Dialect {
         let sample = match options.delimiter {
             Some(delimiter) => sample(delimiter)?,
             None => {
-                let marked = best(&[b'|', b',', b';', b'\t'].map(Delimiter::Mark));
+                // Decimal commas rule out commas between fields, unless quotes keep them apart.
+                let comma = if options.decimal == Some(Decimal::Comma) && !text.contains(&b'"') {
+                    b';'
+                } else {
+                    b','
+                };
+                let marked = best(&[b'|', comma, b';', b'\t'].map(Delimiter::Mark));
                 let aligned = || best(&[Delimiter::Gap, Delimiter::Space]).filter(|(score, _)| *score > 0.0);
                 match marked {
                     Some((score, table)) if score > 0.0 => table,
                     _ => match aligned().or(marked) {
                         Some((_, table)) => table,
-                        None => sample(Delimiter::Mark(b','))?,
+                        None => sample(Delimiter::Mark(comma))?,
                     },
                 }
             }
@@ -139,7 +153,13 @@ impl Dialect {
             }
         }
         let heading = Heading::of(&sample, options)?;
-        let decimal = options.decimal.map_or_else(|| decimal_mark(&sample, heading.start.1), Ok)?;
+        if options.decimal.is_none() && options.delimiter.is_none() && sample.may_be_one_column() {
+            refuse!(
+                "this may be two columns, or one with decimal commas; say which with --delimiter , or --decimal comma"
+            );
+        }
+        let decimal =
+            options.decimal.map_or_else(|| decimal_mark(&sample, heading.start.1), |mark| Ok(Some(mark)))?;
         Ok(Self { syntax: sample.syntax, decimal, heading })
     }
 }
@@ -166,7 +186,7 @@ fn start_of(input: &Input, lines: u64) -> Result<(Vec<u8>, u8, bool)> {
 }
 
 /// The mark under which more of the sample's cells are numbers.
-fn decimal_mark(sample: &Sample, first_line: u64) -> Result<Decimal> {
+fn decimal_mark(sample: &Sample, first_line: u64) -> Result<Option<Decimal>> {
     let (mut points, mut commas, mut doubtful) = (0, 0, None);
     let is = |mark| sample.syntax.delimiter == Delimiter::Mark(mark);
     for record in sample.regular().filter(|record| record.line >= first_line) {
@@ -187,6 +207,7 @@ fn decimal_mark(sample: &Sample, first_line: u64) -> Result<Decimal> {
             "line {line}: {} may be {a} or {b}; say which with --decimal point or --decimal comma",
             quoted(cell)
         ),
-        _ => Ok(if commas > points { Decimal::Comma } else { Decimal::Point }),
+        _ if commas > points => Ok(Some(Decimal::Comma)),
+        _ => Ok((points > 0 || is(b',')).then_some(Decimal::Point)),
     }
 }

@@ -83,10 +83,16 @@ fn named_cells(record: &Record) -> usize {
     1 + record.cells[1..].iter().filter(|cell| !cell.is_empty()).count()
 }
 
-/// Whether these are the names that pandas gives to unnamed columns: 0, 1, 2…
-fn counts_from_zero(record: &Record) -> bool {
-    let names = &record.cells[usize::from(record.cells[0].is_empty())..];
-    names.len() > 1 && names.iter().enumerate().all(|(j, name)| *name == j.to_string())
+/// Whether a record's numbers count up as names do: 0, 1, 2… from pandas, or a run of years.
+fn counts_up(record: &Record) -> bool {
+    let (labels, numbers) =
+        record.cells.split_at(record.cells.iter().take_while(|cell| !is_number(cell)).count());
+    let from = |first: u32| numbers.iter().zip(first..).all(|(name, number)| *name == number.to_string());
+    match numbers.first().filter(|_| numbers.len() > 1).and_then(|first| first.parse().ok()) {
+        Some(0) => labels.iter().all(String::is_empty) && from(0),
+        Some(year @ 1900..=2100) => from(year),
+        _ => false,
+    }
 }
 
 impl Heading {
@@ -108,7 +114,8 @@ impl Heading {
                     .min_by_key(|&i| Reverse(named_cells(&records[i])));
                 let first = fullest.or(found).unwrap_or(0);
                 let top = &records[first];
-                let counted = counts_from_zero(top) && !records[first + 1..].iter().any(counts_from_zero);
+                let counted =
+                    !shape.has_words(top) && counts_up(top) && !records[first + 1..].iter().any(counts_up);
                 // In a narrow table of whole numbers, 0,1 is as likely a row as a header.
                 let whole = |record: &Record| record.cells.iter().all(|cell| cell.parse::<i64>().is_ok());
                 if counted && sample.width < 4 && records[first..].iter().all(whole) {
@@ -117,12 +124,14 @@ impl Heading {
                         top.line
                     );
                 }
-                notes.extend(
-                    counted
-                        .then(|| format!("line {} is taken as the header (else use --header 0)", top.line)),
-                );
                 let named =
                     top.cells.len() != sample.width || shape.has_words(top) || !shape.numeric.contains(&true);
+                if (counted || named) && shape.has_numbers(top) {
+                    notes.push(format!(
+                        "line {} holds numbers but is taken as the header (see --header)",
+                        top.line
+                    ));
+                }
                 (first, counted || named)
             }
         };

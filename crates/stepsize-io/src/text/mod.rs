@@ -34,7 +34,7 @@ impl Table for TextTable<'_> {
     fn header(&self) -> Header {
         let Dialect { heading, decimal, .. } = &self.dialect;
         let mut notes = heading.notes.clone();
-        notes.extend((*decimal == Decimal::Comma).then(|| "numbers have decimal commas".into()));
+        notes.extend((*decimal == Some(Decimal::Comma)).then(|| "numbers have decimal commas".into()));
         Header { names: heading.names.clone(), is_text: true, notes, ..Header::default() }
     }
 

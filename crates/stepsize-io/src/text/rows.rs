@@ -14,6 +14,7 @@ use crate::{Decimal, Delimiter};
 pub(super) struct Parser<'a> {
     cursor: Cursor<'a>,
     decimal: Decimal,
+    commas_in_doubt: bool,
     na: &'a [String],
     modes: &'a [Mode],
     block: Block,
@@ -24,10 +25,11 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn parse(piece: &'a Piece, dialect: &Dialect, na: &'a [String], modes: &'a [Mode]) -> Result<Block> {
-        let Dialect { syntax, decimal, .. } = *dialect;
+        let (syntax, decimal) = (dialect.syntax, dialect.decimal.unwrap_or(Decimal::Point));
         let mut parser = Self {
             cursor: Cursor { rest: &piece.bytes, line: piece.first_line, syntax },
             decimal,
+            commas_in_doubt: dialect.decimal.is_none(),
             na,
             modes,
             block: Block::new(modes.len()),
@@ -168,7 +170,8 @@ impl<'a> Parser<'a> {
             if cell::is_missing(&text) || self.na.contains(&text) {
                 return ABSENT;
             }
-            let number = if mode == Mode::Any { cell::number(&text, self.decimal) } else { None };
+            let may_be_number = mode == Mode::Any && !(self.commas_in_doubt && text.contains(','));
+            let number = if may_be_number { cell::number(&text, self.decimal) } else { None };
             number.unwrap_or_else(|| self.block.word(column, text))
         })
     }

@@ -49,6 +49,7 @@ fn the_ways_of_saving_a_table_give_the_same_rows() {
     }
     assert_clean(CLEAN.split_once('\n').unwrap().1, "-t last");
     assert_clean(CLEAN.replace("size,town,price", "0,1,2"), "-t 2");
+    assert_eq!(read("town,2019,2020\nAsh,5,7\nBry,1.5,3\n", "-t 2020").names, ["2019", "town_Bry"]);
 }
 
 #[test]
@@ -77,6 +78,12 @@ fn doubt_is_refused_with_the_option_that_settles_it() {
     assert_refused(&units, "-t price", "--data-from 3");
     assert_clean(&units, "-t price --data-from 3");
     assert_clean(format!("what,where,worth\n{CLEAN}"), "-t price --header 2");
+    assert_refused("y\n1,5\n2,25\n", "-t 1", "one with decimal commas");
+    assert_refused(
+        format!("a;y\n{}1,500;2\n", "5;7\n".repeat(300)),
+        "-t y",
+        "line 302, column \"a\": \"1,500\"",
+    );
     assert_refused("0,1\n5,3\n2,2\n", "-t 1", "--header 0");
 }
 
@@ -131,6 +138,12 @@ fn columns_that_are_no_features_are_left_out_with_a_reason() {
     assert_eq!(read(&text, "-t y --columns id --categorical a").names, ["id", "a_1", "a_2", "a_3"]);
     let weighted = read(&text, "-t y,id --weights a --drop when");
     assert_eq!((&weighted.y[..4], &weighted.weights[..2]), (&[0.0, 0.0, 1.0, 1.0][..], &[0.0, 1.0][..]));
+}
+
+#[test]
+fn categories_that_look_alike_get_a_note() {
+    let table = read("colour,y\nred,1\nRed.,2\nblue,3\n", "-t y");
+    assert!(table.account.notes[0].contains("\"Red.\" and \"red\""));
 }
 
 #[test]
