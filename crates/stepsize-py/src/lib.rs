@@ -4,6 +4,7 @@ mod bridge;
 mod data;
 mod files;
 mod plan;
+mod remote;
 mod solve;
 mod theory;
 mod train;
@@ -15,6 +16,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     files::register(module)?;
     plan::register(module)?;
+    remote::register(module)?;
     solve::register(module)?;
     theory::register(module)?;
     train::register(module)?;

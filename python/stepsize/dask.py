@@ -1,0 +1,157 @@
+"""Profiles and solutions of Dask arrays and data frames.
+
+Workers run each pass on their own partitions, and only summaries travel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from itertools import accumulate
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask._task_spec import DataNode, List, Task, TaskRef, convert_legacy_graph
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.utils import ensure_dict
+
+from . import _native
+from ._data import options, rows
+from ._solve import Solution, solution, solve_settings
+
+__all__ = ["solve"]
+
+# Summaries are merged this many at a time.
+FAN_IN = 8
+
+
+def solve(
+    X: Any,
+    y: Any,
+    ridge: float = 0.0,
+    tol: float = 1e-8,
+    method: str = "auto",
+    intercept: bool = True,
+    standardize: bool = False,
+    weights: Any = None,
+    max_passes: int | None = None,
+    seed: int = 0,
+) -> Solution:
+    """`stepsize.solve` by the method "direct" or "krylov". The data is given as to `profile`."""
+    data, settings = _Partitions(X, y, weights), solve_settings(tol, method, max_passes, seed=seed)
+    result = _native.solve_remote(data.sweep, options(intercept, standardize, ridge), settings)
+    return solution(result, data.one_target)
+
+
+class _Partitions:
+    """X, y and the weights as arrays that are cut at the same rows, and nowhere else."""
+
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        self.columns = None
+        if hasattr(X, "columns"):
+            X, y, weights, self.columns = _split_frame(X, y, weights)
+        given = {"X": X, "y": y} | ({} if weights is None else {"weights": weights})
+        arrays = {name: _array(values, name) for name, values in given.items()}
+        self.one_target = arrays["y"].ndim == 1
+        heights = arrays["X"].chunks[0]
+        for name, array in arrays.items():
+            if len(array) != sum(heights):
+                raise ValueError(f"X has {sum(heights)} rows but {name} has {len(array)}")
+        self.first_rows = [0, *accumulate(heights[:-1])]
+        # The arrays stay referenced, as they keep the user's persisted partitions alive.
+        self.arrays = [array.rechunk((heights, -1)[: array.ndim]) for array in arrays.values()]
+        self.shared, self.recipes = _recipes(self.arrays)
+
+    def sweep(self, packed: bytes) -> bytes:
+        """Runs one pass on every partition, and merges the summaries in a tree."""
+        token = uuid4().hex
+        order = DataNode(f"pass-{token}", packed)
+        level = [
+            Task((f"summarise-{token}", i), _summarise, order.ref(), first_row, recipe)
+            for i, (first_row, recipe) in enumerate(zip(self.first_rows, self.recipes, strict=True))
+        ]
+        tasks = [order, *level]
+        while len(level) > 1:
+            groups = [
+                List(*(task.ref() for task in level[i : i + FAN_IN])) for i in range(0, len(level), FAN_IN)
+            ]
+            level = [
+                Task((f"merge-{token}", len(tasks) + i), _merge, group) for i, group in enumerate(groups)
+            ]
+            tasks += level
+        graph = self.shared | {task.key: task for task in tasks}
+        return bytes(Delayed(level[0].key, graph).compute(optimize_graph=False))
+
+
+def _summarise(packed: bytes, first_row: int, blocks: list[Any]) -> bytes:
+    return _native.run_pass(packed, rows(*blocks), first_row)
+
+
+def _merge(summaries: list[bytes]) -> bytes:
+    return _native.merge_summaries(summaries)
+
+
+def _recipes(arrays: list[Any]) -> tuple[dict[Any, Any], list[Any]]:
+    """The tasks that several partitions need, and for each partition one task that does all the rest.
+
+    Left apart, the tasks that make a partition's X and y land on different workers, and rows travel.
+    """
+    partitions = list(zip(*(flatten(array.__dask_keys__()) for array in arrays), strict=True))
+    graph = convert_legacy_graph(ensure_dict(HighLevelGraph.merge(*(array.dask for array in arrays))))
+    owners: dict[Any, int | None] = {}
+    for partition, keys in enumerate(partitions):
+        stack: list[tuple[Any, int | None]] = [(key, partition) for key in keys]
+        while stack:
+            key, owner = stack.pop()
+            if key not in graph or (key in owners and owners[key] in (owner, None)):
+                continue
+            needs = graph[key].dependencies
+            # What follows the barrier of a shuffle is tied to a worker of its own.
+            if key in owners or any(graph[need].block_fusion for need in needs if need in graph):
+                owner = None
+            owners[key] = owner
+            stack += [(need, owner) for need in needs]
+    tasks = defaultdict(list)
+    for key, owner in owners.items():
+        tasks[owner].append(graph[key].substitute({}, key=key))
+    ends = [Task("blocks", list, List(*map(TaskRef, keys))) for keys in partitions]
+    return {task.key: task for task in tasks[None]}, [Task.fuse(*tasks[i], end) for i, end in enumerate(ends)]
+
+
+def _split_frame(frame: Any, y: Any, weights: Any) -> tuple[Any, Any, Any, list[str]]:
+    """X, y, the weights and X's names. Columns given by name are cut out where their partition lies."""
+    table, names = _array(frame, "X"), list(frame.columns)
+
+    def take(wanted: list[Any]) -> Any:
+        places = [names.index(name) for name in wanted]
+        return table.map_blocks(np.take, places, 1, chunks=(table.chunks[0], len(places)), dtype=table.dtype)
+
+    left, parts = list(names), []
+    for part in (y, weights):
+        wanted = part if isinstance(part, list) else [part]
+        if all(isinstance(name, str) for name in wanted):
+            if missing := [name for name in wanted if name not in names]:
+                raise ValueError(f"X has no column {missing[0]!r}")
+            left = [name for name in left if name not in wanted]
+            part = take(wanted) if isinstance(part, list) else take(wanted).map_blocks(np.ravel, drop_axis=1)
+        parts.append(part)
+    return take(left), parts[0], parts[1], [str(name) for name in left]
+
+
+def _array(values: Any, name: str) -> Any:
+    """A Dask array of one or two dimensions whose chunks have known sizes."""
+    if hasattr(values, "to_dask_array"):
+        types = dict(values.dtypes) if values.ndim == 2 else {values.name: values.dtype}
+        for column, dtype in types.items():
+            if dtype.kind not in "biuf":
+                raise ValueError(f"column {column!r} of {name} has the type {dtype}; it must hold numbers")
+        single = all(dtype == np.float32 for dtype in types.values())
+        values = values.astype(np.float32 if single else np.float64).to_dask_array(lengths=True)
+    array = da.asarray(values)
+    if array.ndim not in (1, 2) or (name == "weights" and array.ndim != 1):
+        raise ValueError(f"{name} cannot have the shape {array.shape}")
+    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array

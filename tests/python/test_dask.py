@@ -1,0 +1,129 @@
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import stepsize
+from distributed import Client, LocalCluster
+from scipy import sparse
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_t(5, (6000, 7)) * np.geomspace(1, 30, 7) + 2
+Y = X @ RNG.standard_normal((7, 2)) + RNG.standard_normal((6000, 2))
+WEIGHTS = RNG.integers(0, 4, 6000).astype(float)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        yield client
+
+
+def assert_same_fit(found, expected):
+    np.testing.assert_allclose(found.coef, expected.coef, rtol=1e-8)
+    np.testing.assert_allclose(found.intercept, expected.intercept, rtol=1e-7)
+    assert (found.status, found.loss) == ("converged", pytest.approx(expected.loss, rel=1e-9))
+
+
+@pytest.mark.parametrize("chunks", [(6000, 7), (300, 3), ((0, 1, 2999, 0, 3000, 0), 7)], ids=str)
+def test_any_partitioning_gives_the_single_machine_result(chunks):
+    x, y = da.from_array(X, chunks), da.from_array(Y, (1700, 1))
+    settings = {"ridge": 0.1, "standardize": True, "weights": WEIGHTS}
+    assert_same_fit(stepsize.dask.solve(x, y, **settings), stepsize.solve(X, Y, **settings))
+
+
+def test_krylov_on_sparse_blocks():
+    x = np.where(X > 8, X, 0)
+    blocks = da.from_array(x, (2500, 7)).map_blocks(sparse.csr_array)
+    found = stepsize.dask.solve(blocks, Y[:, 0], method="krylov", tol=1e-14)
+    np.testing.assert_allclose(found.coef, stepsize.solve(x, Y[:, 0]).coef, rtol=1e-5)
+
+
+def test_frames_with_emptied_partitions_and_mixed_types():
+    table = pd.DataFrame(X, columns=list("abcdefg")).assign(y=Y[:, 0], w=WEIGHTS, flag=X[:, 0] > 2)
+    table = table.assign(row=pd.array(range(6000), "Int64"))
+    frame = dd.from_pandas(table, npartitions=6)
+    frame, table = frame[frame.row >= 2500], table[2500:]
+    expected = stepsize.solve(table.drop(columns=["y", "w"]), table.y, weights=table.w)
+    assert_same_fit(stepsize.dask.solve(frame, "y", weights="w"), expected)
+    assert_same_fit(stepsize.dask.solve(frame.drop(columns=["y", "w"]), frame.y, weights=frame.w), expected)
+
+
+def test_partitions_that_need_a_reduction_or_a_shuffle():
+    x = da.from_array(X, (1000, 7))
+    assert_same_fit(stepsize.dask.solve(x - x.mean(0), Y), stepsize.solve(X - X.mean(0), Y))
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcdefg")).assign(y=Y[:, 0]), npartitions=4)
+    frame = frame.sort_values("a", shuffle_method="p2p")
+    assert_same_fit(stepsize.dask.solve(frame.drop(columns="y"), frame.y), stepsize.solve(X, Y[:, 0]))
+
+
+def test_a_worker_that_dies_in_mid_pass_changes_nothing(client, tmp_path):
+    def die_on_second_read(block, block_id):
+        if block_id[0] == 5:
+            reads = len(list(tmp_path.iterdir()))
+            (tmp_path / str(os.getpid() * 100 + reads)).touch()
+            if reads == 1:
+                os._exit(1)
+        return block
+
+    x = da.from_array(X, (500, 7)).map_blocks(die_on_second_read, meta=X[:0])
+    before = set(client.run(os.getpid).values())
+    assert_same_fit(stepsize.dask.solve(x, Y), stepsize.solve(X, Y))
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+def traffic(client, work):
+    """The bytes that workers send to each other and to the client."""
+
+    def sent():
+        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+    before = sent()
+    work()
+    return sent() - before
+
+
+@pytest.mark.parametrize("name", ["solve"])
+def test_traffic_does_not_grow_with_the_rows_of_a_partition(client, name):
+    def sent(rows):
+        rng = da.random.default_rng(0)
+        x, y = (
+            rng.standard_normal((8 * rows, 4), chunks=(rows, 4)),
+            rng.standard_normal(8 * rows, chunks=rows),
+        )
+        return traffic(client, lambda: getattr(stepsize.dask, name)(x, y))
+
+    # Which worker merges which summaries varies from run to run; the rows grow tenfold.
+    few, many = sent(20_000), sent(200_000)
+    assert 0 < many < 3 * few
+
+
+def test_bad_input_is_named_with_its_place_in_the_whole():
+    x = X.copy()
+    x[4321, 5] = np.nan
+    with pytest.raises(ValueError, match="row 4321, column 5"):
+        stepsize.dask.solve(da.from_array(x, (1000, 7)), Y)
+    with pytest.raises(ValueError, match="6000 rows but y has 10"):
+        stepsize.dask.solve(da.from_array(X), Y[:10])
+    with pytest.raises(ValueError, match="no rows"):
+        stepsize.dask.solve(da.from_array(X[:0]), Y[:0])
+    frame = dd.from_pandas(pd.DataFrame({"cut": ["good", "fair"], "y": [1, 2]}))
+    with pytest.raises(ValueError, match="column 'cut' of X"):
+        stepsize.dask.solve(frame, "y")
+    with pytest.raises(ValueError, match="no column 'price'"):
+        stepsize.dask.solve(frame[["y"]], "price")
+
+
+def test_what_a_task_raises_reaches_the_caller():
+    missing = da.from_delayed(dask.delayed({}.__getitem__)("block"), (6000, 7), float)
+    with pytest.raises(KeyError, match="block"):
+        stepsize.dask.solve(missing, Y)
