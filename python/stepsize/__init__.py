@@ -10,6 +10,7 @@ from ._native import __version__
 from ._plan import Curve, Plan
 from ._solve import Solution, solve
 from ._train import Run, Verified, train, verify
+from ._units import UnitCheck, Units, units
 
 __all__ = [
     "Curve",
@@ -18,12 +19,15 @@ __all__ = [
     "Run",
     "Solution",
     "Table",
+    "UnitCheck",
+    "Units",
     "Verified",
     "__version__",
     "read",
     "solve",
     "theory",
     "train",
+    "units",
     "verify",
 ]
 

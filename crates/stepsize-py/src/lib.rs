@@ -8,6 +8,7 @@ mod remote;
 mod solve;
 mod theory;
 mod train;
+mod units;
 
 use pyo3::prelude::*;
 
@@ -20,5 +21,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     solve::register(module)?;
     theory::register(module)?;
     train::register(module)?;
+    units::register(module)?;
     Ok(())
 }

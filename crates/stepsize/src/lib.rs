@@ -19,5 +19,5 @@ pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
 pub use error::{Error, Result};
 pub use observe::{Observer, Silent};
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};
-pub use solve::{KaczmarzRates, Method, Solution, SolveSettings, SolveStatus, solve};
+pub use solve::{KaczmarzRates, Method, Online, Solution, SolveSettings, SolveStatus, solve};
 pub use train::{Optimizer, Run, RunStatus, TrainSettings, Verified, train, verify};

@@ -4,35 +4,81 @@
 use bytemuck::Zeroable;
 use pulp::Simd;
 
-use super::{LINE, Lanes, prefetch};
+use super::{Fetch, LINE};
 use crate::Float;
 
-/// Each row's whole vectors, cut to `count` so that the loops over them need no bounds checks.
-#[inline(always)]
-fn heads<S: Simd, T: Lanes, const R: usize>(rows: [&[T]; R], count: usize) -> [&[T::Vector<S>]; R] {
-    let mut heads: [&[T::Vector<S>]; R] = [&[]; R];
-    for r in 0..R {
-        heads[r] = &T::vectors::<S>(rows[r]).0[..count];
+/// `R` rows of one length, read as vectors of a type `T` that is at least as wide as theirs.
+struct Widened<'a, X, const R: usize>([&'a [X]; R]);
+
+impl<'a, X: Float, const R: usize> Widened<'a, X, R> {
+    #[inline(always)]
+    fn new(mut rows: [&'a [X]; R], len: usize) -> Self {
+        for r in 0..R {
+            rows[r] = &rows[r][..len];
+        }
+        Self(rows)
     }
-    heads
+
+    /// Vector `i` of row `r`.
+    ///
+    /// # Safety
+    /// The rows must hold more than `i` whole vectors.
+    #[inline(always)]
+    unsafe fn whole<S: Simd, T: Float>(&self, r: usize, i: usize) -> T::Vector<S> {
+        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        // SAFETY: the caller's promise.
+        widen::<S, X, T>(unsafe { self.0[r].get_unchecked(i * lanes..(i + 1) * lanes) })
+    }
+
+    /// The last `count` values of row `r`, then zeros.
+    #[inline(always)]
+    fn last<S: Simd, T: Float>(&self, simd: S, r: usize, count: usize) -> T::Vector<S> {
+        let row = self.0[r];
+        widen::<S, X, T>(bytemuck::cast_slice(&[X::load(simd, &row[row.len() - count..])]))
+    }
+}
+
+#[inline(always)]
+fn widen<S: Simd, X: Float, T: Float>(values: &[X]) -> T::Vector<S> {
+    let mut vector = [T::Vector::<S>::zeroed()];
+    let lanes: &mut [T] = bytemuck::cast_slice_mut(&mut vector);
+    for k in 0..lanes.len() {
+        lanes[k] = T::from_f64(values[k].into());
+    }
+    vector[0]
 }
 
 /// `row · weights` for each row.
 #[inline(always)]
-pub(crate) fn dots<S: Simd, T: Lanes, const R: usize>(simd: S, rows: [&[T]; R], weights: &[T]) -> [T; R] {
-    let (head, tail) = T::vectors::<S>(weights);
-    let heads = heads::<S, T, R>(rows, head.len());
+pub(crate) fn dots<S: Simd, X: Float, T: Float, const R: usize>(
+    simd: S,
+    rows: [&[X]; R],
+    weights: &[T],
+) -> [T; R] {
+    dots_fetching(simd, rows, weights, &mut ())
+}
+
+/// [`dots`], with a tick for each vector of `weights`.
+#[inline(always)]
+pub(crate) fn dots_fetching<S: Simd, X: Float, T: Float, const R: usize>(
+    simd: S,
+    rows: [&[X]; R],
+    weights: &[T],
+    fetch: &mut impl Fetch,
+) -> [T; R] {
+    let (rows, (head, tail)) = (Widened::new(rows, weights.len()), T::vectors::<S>(weights));
     let mut sums = [T::Vector::<S>::zeroed(); R];
     // Several chains of sums hide the latency of each addition.
     let (fours, _) = head.as_chunks::<4>();
     if !fours.is_empty() {
         let mut chains = [sums; 4];
         for (i, four) in fours.iter().enumerate() {
-            for r in 0..R {
-                let values = &heads[r].as_chunks::<4>().0[i];
-                for k in 0..4 {
+            for k in 0..4 {
+                fetch.tick();
+                for r in 0..R {
                     let chain = &mut chains[k % (4 / R).max(2)][r];
-                    *chain = T::fused(simd, values[k], four[k], *chain);
+                    // SAFETY: the rows are as long as `weights`, which holds this vector.
+                    *chain = T::fused(simd, unsafe { rows.whole::<S, T>(r, 4 * i + k) }, four[k], *chain);
                 }
             }
         }
@@ -43,14 +89,16 @@ pub(crate) fn dots<S: Simd, T: Lanes, const R: usize>(simd: S, rows: [&[T]; R], 
         }
     }
     for i in 4 * fours.len()..head.len() {
+        fetch.tick();
         for r in 0..R {
-            sums[r] = T::fused(simd, heads[r][i], head[i], sums[r]);
+            // SAFETY: as above.
+            sums[r] = T::fused(simd, unsafe { rows.whole::<S, T>(r, i) }, head[i], sums[r]);
         }
     }
     if !tail.is_empty() {
-        let (start, last) = (weights.len() - tail.len(), T::load(simd, tail));
+        let last = T::load(simd, tail);
         for r in 0..R {
-            sums[r] = T::fused(simd, T::load(simd, &rows[r][start..weights.len()]), last, sums[r]);
+            sums[r] = T::fused(simd, rows.last::<S, T>(simd, r, tail.len()), last, sums[r]);
         }
     }
     let mut totals = [T::zeroed(); R];
@@ -62,45 +110,42 @@ pub(crate) fn dots<S: Simd, T: Lanes, const R: usize>(simd: S, rows: [&[T]; R], 
 
 /// `out += Σ factor · row`.
 #[inline(always)]
-pub(crate) fn add_rows<S: Simd, T: Lanes, const R: usize>(
+pub(crate) fn add_rows<S: Simd, X: Float, T: Float, const R: usize>(
     simd: S,
-    rows: [&[T]; R],
+    rows: [&[X]; R],
     factors: [T; R],
     out: &mut [T],
 ) {
-    add_rows_fetching(simd, rows, factors, out, None);
+    add_rows_fetching(simd, rows, factors, out, &mut ());
 }
 
-/// [`add_rows`], while fetching what lies `ahead` values after each row.
+/// [`add_rows`], with a tick for each vector of `out`.
 #[inline(always)]
-pub(crate) fn add_rows_fetching<S: Simd, T: Lanes, const R: usize>(
+pub(crate) fn add_rows_fetching<S: Simd, X: Float, T: Float, const R: usize>(
     simd: S,
-    rows: [&[T]; R],
+    rows: [&[X]; R],
     factors: [T; R],
     out: &mut [T],
-    ahead: Option<usize>,
+    fetch: &mut impl Fetch,
 ) {
-    let len = out.len();
-    let (head, tail) = T::vectors_mut::<S>(out);
-    let heads = heads::<S, T, R>(rows, head.len());
+    let (rows, (head, tail)) = (Widened::new(rows, out.len()), T::vectors_mut::<S>(out));
     let mut splats = [T::Vector::<S>::zeroed(); R];
     for r in 0..R {
         splats[r] = factors[r].splat(simd);
     }
     for i in 0..head.len() {
+        fetch.tick();
         let mut sum = head[i];
         for r in 0..R {
-            sum = T::fused(simd, heads[r][i], splats[r], sum);
-            if let Some(ahead) = ahead {
-                prefetch(rows[r], ahead + i * (size_of::<T::Vector<S>>() / size_of::<T>()));
-            }
+            // SAFETY: the rows are as long as `out`, which holds this vector.
+            sum = T::fused(simd, unsafe { rows.whole::<S, T>(r, i) }, splats[r], sum);
         }
         head[i] = sum;
     }
     if !tail.is_empty() {
         let mut sum = T::load(simd, tail);
         for r in 0..R {
-            sum = T::fused(simd, T::load(simd, &rows[r][len - tail.len()..len]), splats[r], sum);
+            sum = T::fused(simd, rows.last::<S, T>(simd, r, tail.len()), splats[r], sum);
         }
         T::store(simd, tail, sum);
     }

@@ -3,11 +3,13 @@
 //! Everything here is inlined into a [`with_simd`] block, which picks the instructions at run time.
 
 mod dense;
+mod fetch;
 mod lanes;
 mod sparse;
 mod tile;
 
-pub(crate) use dense::{add_rows, add_rows_fetching, dots, write_scaled};
+pub(crate) use dense::{add_rows, add_rows_fetching, dots, dots_fetching, write_scaled};
+pub(crate) use fetch::{Cursor, Fetch, prefetch, prefetch_all};
 pub use lanes::Lanes;
 pub(crate) use lanes::{Aligned, LINE};
 pub(crate) use sparse::{SparseRows, sparse_add, sparse_dot};
@@ -59,26 +61,6 @@ macro_rules! with_simd {
     };
 }
 pub(crate) use with_simd;
-
-/// Starts to fetch the cache line of `values[index]`, which need not exist.
-#[inline(always)]
-pub(crate) fn prefetch<T>(values: &[T], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch is a hint that never faults.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (values, index);
-}
-
-/// Starts to fetch all of `values`.
-#[inline(always)]
-pub(crate) fn prefetch_all<T>(values: &[T]) {
-    let line = 64 / size_of::<T>();
-    (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
-}
 
 #[cfg(test)]
 mod testing {

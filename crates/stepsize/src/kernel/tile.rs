@@ -5,6 +5,7 @@
 use bytemuck::Zeroable;
 use pulp::Simd;
 
+use super::Fetch;
 use crate::data::Layout;
 use crate::{Float, Storage};
 
@@ -34,35 +35,37 @@ impl<'a, T> Storage<'a, T> {
 }
 
 /// `out += left · right`, on the first `width` columns: whole cache lines of `T`.
-/// `right` and `out` are row-major, each with its stride.
+/// `right` and `out` are row-major, each with its stride. There is a tick for each tile in registers.
 #[inline(always)]
-pub(crate) fn multiply_add<S: Simd, T: Float, U: Float>(
+pub(crate) fn multiply_add<S: Simd, X: Float, T: Float, U: Float>(
     simd: S,
-    left: Strided<T>,
+    left: Strided<X>,
     (right, right_stride): (&[T], usize),
     width: usize,
     (out, out_stride): (&mut [U], usize),
+    fetch: &mut impl Fetch,
 ) {
     let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
     for column in (0..width).step_by(3 * lanes) {
         let (right, out) = ((&right[column..], right_stride), (&mut out[column..], out_stride));
         match (S::REGISTER_COUNT >= 32, (width - column) / lanes) {
-            (_, 1) => strip::<S, T, U, 8, 1>(simd, left, right, out),
-            (true, 2) => strip::<S, T, U, 8, 2>(simd, left, right, out),
-            (true, _) => strip::<S, T, U, 8, 3>(simd, left, right, out),
-            (false, 2) => strip::<S, T, U, 4, 2>(simd, left, right, out),
-            (false, _) => strip::<S, T, U, 4, 3>(simd, left, right, out),
+            (_, 1) => strip::<S, X, T, U, 8, 1>(simd, left, right, out, fetch),
+            (true, 2) => strip::<S, X, T, U, 8, 2>(simd, left, right, out, fetch),
+            (true, _) => strip::<S, X, T, U, 8, 3>(simd, left, right, out, fetch),
+            (false, 2) => strip::<S, X, T, U, 4, 2>(simd, left, right, out, fetch),
+            (false, _) => strip::<S, X, T, U, 4, 3>(simd, left, right, out, fetch),
         }
     }
 }
 
 /// A strip of the product that is `V` vectors wide, `R` rows at a time in registers.
 #[inline(always)]
-fn strip<S: Simd, T: Float, U: Float, const R: usize, const V: usize>(
+fn strip<S: Simd, X: Float, T: Float, U: Float, const R: usize, const V: usize>(
     simd: S,
-    left: Strided<T>,
+    left: Strided<X>,
     (right, right_stride): (&[T], usize),
     (out, out_stride): (&mut [U], usize),
+    fetch: &mut impl Fetch,
 ) {
     let Strided { values, rows, depth, row, step } = left;
     let width = size_of::<[T::Vector<S>; V]>() / size_of::<T>();
@@ -76,6 +79,7 @@ fn strip<S: Simd, T: Float, U: Float, const R: usize, const V: usize>(
                 super::prefetch(out, (first + r) * out_stride + column);
             }
         }
+        fetch.tick();
         let mut sums = [[T::Vector::<S>::zeroed(); V]; R];
         for k in 0..depth {
             // SAFETY: the second assertion bounds the read, and any bits are a valid vector.
@@ -83,7 +87,8 @@ fn strip<S: Simd, T: Float, U: Float, const R: usize, const V: usize>(
                 unsafe { right.as_ptr().add(k * right_stride).cast::<[T::Vector<S>; V]>().read_unaligned() };
             for r in 0..R {
                 // SAFETY: the first assertion bounds the index.
-                let factor = unsafe { *values.get_unchecked(starts[r] + k * step) }.splat(simd);
+                let factor =
+                    T::from_f64(unsafe { *values.get_unchecked(starts[r] + k * step) }.into()).splat(simd);
                 for v in 0..V {
                     sums[r][v] = T::fused(simd, factor, line[v], sums[r][v]);
                 }

@@ -122,7 +122,7 @@ impl ColumnStats {
         })
     }
 
-    pub(super) fn merge(self, other: Self) -> Result<Self> {
+    pub(crate) fn merge(self, other: Self) -> Result<Self> {
         Ok(Self {
             rows: self.rows + other.rows,
             stored: self.stored + other.stored,

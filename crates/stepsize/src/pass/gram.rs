@@ -88,7 +88,7 @@ impl Gram {
                     let values = &block[(row - row % panel) * depth + row % panel..];
                     let left = Strided { values, rows: LINE.min(width - row), depth: rows.len(), row: 1, step: panel };
                     let below_diagonal = (row + LINE - column).next_multiple_of(line).min(panel);
-                    multiply_add(simd, left, right, below_diagonal, (&mut sum[row * stride + column..], stride));
+                    multiply_add(simd, left, right, below_diagonal, (&mut sum[row * stride + column..], stride), &mut ());
                 }
             });
         }

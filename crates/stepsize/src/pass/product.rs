@@ -95,35 +95,28 @@ impl Product {
         };
         match &chunk.x {
             x if x.is_sparse() => with_storage!(x, x => self.add_sparse(x, chunk, &mut sum)),
-            Matrix::F32(x) if want == Want::DoubleGradients => {
-                self.add_dense::<f64>(x.columns, None, chunk, &mut sum)
-            }
-            x => with_storage!(x, x => self.add_dense(x.columns, Some(x), chunk, &mut sum)),
+            Matrix::F32(x) if want == Want::DoubleGradients => self.add_dense::<f32, f64>(x, chunk, &mut sum),
+            Matrix::F32(x) => self.add_dense::<f32, f32>(x, chunk, &mut sum),
+            Matrix::F64(x) => self.add_dense::<f64, f64>(x, chunk, &mut sum),
         }
         sum
     }
 
-    /// Adds dense rows block by block: in place if `x` is given, and otherwise converted to `T`.
-    fn add_dense<T: Float>(
-        &self,
-        columns: usize,
-        x: Option<&Storage<T>>,
-        chunk: &Data,
-        sum: &mut ProductSum,
-    ) {
-        let by_rows = x.is_none_or(|x| matches!(x.layout, Layout::RowMajor));
+    /// Adds dense rows block by block, multiplying in `T`.
+    fn add_dense<X: Float, T: Float>(&self, x: &Storage<X>, chunk: &Data, sum: &mut ProductSum) {
+        let (columns, by_rows) = (x.columns, matches!(x.layout, Layout::RowMajor));
         let mut models = Residuals::<T>::new(self, columns, by_rows, !sum.gradient.is_empty());
         let (zeros, ones, depth) = (vec![0.0; columns], vec![1.0; columns], models.block_rows);
         let panel = columns.next_multiple_of(LINE);
         let stage = Stage { shift: &zeros, scale: &ones, unit_weight: None, panel, depth };
-        let (mut staged, mut rows) = (Aligned::<T>::zeros(0), Vec::new());
+        let (mut staged, mut rows) = (Aligned::<X>::zeros(0), Vec::new());
         for start in (0..chunk.x.rows()).step_by(depth) {
             let block = chunk.slice(start..chunk.x.rows().min(start + depth));
             let count = block.x.rows();
-            let view = match x.filter(|_| block.weights.is_none_or(|weights| !weights.contains(&0.0))) {
-                Some(x) => x.slice(start..start + count).strided(),
+            let view = match block.weights.is_some_and(|weights| weights.contains(&0.0)) {
+                false => x.slice(start..start + count).strided(),
                 // Rows of weight 0 are left as zeros, since they may hold anything.
-                None => {
+                true => {
                     if staged.is_empty() {
                         staged = Aligned::zeros(depth * panel);
                     }

@@ -5,7 +5,10 @@ use std::array::from_fn;
 use pulp::Simd;
 
 use super::{Product, ProductSum};
-use crate::kernel::{Aligned, LINE, Strided, add_rows, add_rows_fetching, dots, multiply_add, with_simd};
+use crate::kernel::{
+    Aligned, Cursor, Fetch, LINE, Strided, add_rows, add_rows_fetching, dots, dots_fetching, multiply_add,
+    with_simd,
+};
 use crate::{Data, Float};
 
 /// Up to this many models are cheaper one by one than padded to a whole vector.
@@ -41,7 +44,8 @@ impl<'a, T: Float> Residuals<'a, T> {
         let block_rows = match (few, by_rows) {
             (true, true) => fitting(1 << 14).clamp(4, 256),
             (false, true) => fitting(1 << 18).clamp(32, 64),
-            (_, false) => fitting(1 << 19).clamp(256, 2048),
+            (true, false) => 2048,
+            (false, false) => fitting(1 << 19).clamp(256, 2048),
         };
         let len = stride * if few { models } else { columns };
         let mut residuals = Self {
@@ -70,7 +74,7 @@ impl<'a, T: Float> Residuals<'a, T> {
     }
 
     /// Adds a block, of which `x` is the features.
-    pub(super) fn add(&mut self, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+    pub(super) fn add<X: Float>(&mut self, x: Strided<X>, block: &Data, sum: &mut ProductSum) {
         if self.few {
             with_simd!(simd => self.add_few(simd, x, block, sum));
         } else {
@@ -95,16 +99,21 @@ impl<'a, T: Float> Residuals<'a, T> {
     }
 
     #[inline(always)]
-    fn add_few<S: Simd>(&mut self, simd: S, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+    fn add_few<S: Simd, X: Float>(&mut self, simd: S, x: Strided<X>, block: &Data, sum: &mut ProductSum) {
         let by_rows = x.step == 1 && (x.row != 1 || x.depth == 1);
         let lines = if by_rows { x } else { x.transposed() };
+        // The next block is fetched evenly over all of this one's loops, four rows at a time.
+        let loops = self.targets.len() * (1 + usize::from(!self.gradient.is_empty()));
+        let step =
+            if by_rows { 4 * size_of::<T::Vector<S>>() / size_of::<T>() * size_of::<X>() / loops } else { 0 };
+        let fetch = &mut Cursor::<2>::new(x.values, x.rows * x.row, step.min(128));
         for k in 0..self.targets.len() {
             let coef = &self.coef[k * self.stride..][..x.depth];
             let outputs = &mut self.outputs[k * self.block_rows..][..x.rows];
             outputs.fill(T::default());
             match by_rows {
-                true => add_dots(simd, lines, coef, outputs),
-                false => add_lines(simd, lines, coef, outputs, None),
+                true => add_dots(simd, lines, coef, outputs, fetch),
+                false => add_lines(simd, lines, coef, outputs, fetch),
             }
             let (intercept, target) = (self.product.intercept[k], self.product.target[k]);
             let (residual, squares) = match (target, block.weights, block.targets) {
@@ -117,18 +126,18 @@ impl<'a, T: Float> Residuals<'a, T> {
             if !self.gradient.is_empty() {
                 let gradient = &mut self.gradient[k * self.stride..][..x.depth];
                 match by_rows {
-                    true => add_lines(simd, lines, outputs, gradient, (k == 0).then_some(x.rows * x.row)),
-                    false => add_dots(simd, lines, outputs, gradient),
+                    true => add_lines(simd, lines, outputs, gradient, fetch),
+                    false => add_dots(simd, lines, outputs, gradient, fetch),
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn add_many<S: Simd>(&mut self, simd: S, x: Strided<T>, block: &Data, sum: &mut ProductSum) {
+    fn add_many<S: Simd, X: Float>(&mut self, simd: S, x: Strided<X>, block: &Data, sum: &mut ProductSum) {
         let (stride, models) = (self.stride, self.targets.len());
         self.outputs.fill(T::default());
-        multiply_add(simd, x, (&self.coef, stride), stride, (&mut self.outputs, stride));
+        multiply_add(simd, x, (&self.coef, stride), stride, (&mut self.outputs, stride), &mut ());
         let (intercept, targets) = (&self.product.intercept[..models], &mut self.targets[..models]);
         let (residual, squares) = (&mut sum.residual[..models], &mut sum.squares[..models]);
         for (i, outputs) in self.outputs.chunks_exact_mut(stride).take(x.rows).enumerate() {
@@ -147,7 +156,17 @@ impl<'a, T: Float> Residuals<'a, T> {
             weigh_row(outputs, intercept, targets, weight, residual, squares);
         }
         if !self.gradient.is_empty() {
-            multiply_add(simd, x.transposed(), (&self.outputs, stride), stride, (&mut self.gradient, stride));
+            // Each tile covers 8 columns of this block, and fetches as much of the next.
+            let step = if x.step == 1 { (8 * x.rows * size_of::<X>()).min(16 * 64) } else { 0 };
+            let fetch = &mut Cursor::<16>::new(x.values, x.rows * x.row, step);
+            multiply_add(
+                simd,
+                x.transposed(),
+                (&self.outputs, stride),
+                stride,
+                (&mut self.gradient, stride),
+                fetch,
+            );
         }
     }
 }
@@ -199,29 +218,35 @@ fn group<'a, T, const R: usize>(lines: Strided<'a, T>, first: usize) -> [&'a [T]
 
 /// `out += lines · vector`.
 #[inline(always)]
-fn add_dots<S: Simd, T: Float>(simd: S, lines: Strided<T>, vector: &[T], out: &mut [T]) {
+fn add_dots<S: Simd, X: Float, T: Float>(
+    simd: S,
+    lines: Strided<X>,
+    vector: &[T],
+    out: &mut [T],
+    fetch: &mut impl Fetch,
+) {
     let (fours, rest) = out.as_chunks_mut::<4>();
     for (i, four) in fours.iter_mut().enumerate() {
-        let found = dots(simd, group::<T, 4>(lines, 4 * i), vector);
+        let found = dots_fetching(simd, group::<X, 4>(lines, 4 * i), vector, fetch);
         (0..4).for_each(|r| four[r] += found[r]);
     }
     for (i, out) in (4 * fours.len()..).zip(rest) {
-        *out += dots(simd, group::<T, 1>(lines, i), vector)[0];
+        *out += dots(simd, group::<X, 1>(lines, i), vector)[0];
     }
 }
 
-/// `out += linesᵀ · factors`, while fetching what lies `ahead`.
+/// `out += linesᵀ · factors`.
 #[inline(always)]
-fn add_lines<S: Simd, T: Float>(
+fn add_lines<S: Simd, X: Float, T: Float>(
     simd: S,
-    lines: Strided<T>,
+    lines: Strided<X>,
     factors: &[T],
     out: &mut [T],
-    ahead: Option<usize>,
+    fetch: &mut impl Fetch,
 ) {
     let (fours, rest) = factors.as_chunks::<4>();
     for (i, &four) in fours.iter().enumerate() {
-        add_rows_fetching(simd, group(lines, 4 * i), four, out, ahead);
+        add_rows_fetching(simd, group(lines, 4 * i), four, out, fetch);
     }
     for (i, &factor) in (4 * fours.len()..).zip(rest) {
         add_rows(simd, group(lines, i), [factor], out);

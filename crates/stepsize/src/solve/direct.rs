@@ -88,8 +88,9 @@ pub(super) fn by_rows(problem: &Problem, data: &Data, intercept: bool) -> Result
 
     let (mut dual, mut coef) =
         (Mat::<f64>::zeros(count, y.ncols()), Mat::<f64>::zeros(scale.len(), y.ncols()));
-    let (mut gap, mut previous) = (y.clone(), f64::INFINITY);
-    for refinement in 1.. {
+    let (mut gap, mut previous, mut refinements) = (y.clone(), f64::INFINITY, 0);
+    loop {
+        refinements += 1;
         let step = product(basis.as_ref(), product(basis.transpose(), gap.as_ref()).as_ref());
         coef += product(z.transpose(), step.as_ref());
         dual += step;
@@ -102,12 +103,11 @@ pub(super) fn by_rows(problem: &Problem, data: &Data, intercept: bool) -> Result
         let worst = problem.worst(&answer);
         if worst <= (POLISHED * POLISHED.sqrt()).min(problem.tol)
             || worst > previous / 4.0
-            || refinement == MAX_REFINEMENTS
+            || refinements == MAX_REFINEMENTS
         {
             scale_rows(&mut answer.coef, &scale);
             return Ok(Some(answer));
         }
         previous = worst;
     }
-    Ok(None)
 }

@@ -18,19 +18,24 @@ const NULL_ROUNDINGS: f64 = 1e3;
 
 const MAX_ROUNDS: usize = 40;
 
-/// Splits the space of a symmetric matrix with a unit diagonal, known to `precision`, into a basis W
-/// with Wᵀ A W = I and the indices of the columns that depend on earlier ones.
-pub(super) fn whiten(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
+/// The inverse Cholesky factor of a symmetric matrix with a unit diagonal, known to `precision`,
+/// without the columns that depend on earlier ones as far as that precision can tell; and those columns.
+pub(super) fn trusted_inverse(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
     let mut least_pivot = (1e3 * precision).clamp(1e-9, 0.5);
     loop {
         let (inverse, dependent) = inverse_cholesky(matrix, least_pivot);
         if precision * inverse.squared_norm_l2() <= TRUSTED_ERROR || least_pivot == 0.5 {
-            let kept: Vec<usize> =
-                (0..matrix.nrows()).filter(|j| dependent.binary_search(j).is_err()).collect();
-            return (pick(inverse.transpose(), &kept), dependent);
+            return (inverse, dependent);
         }
         least_pivot = (30.0 * least_pivot).min(0.5);
     }
+}
+
+/// The same as a basis W with Wᵀ A W = I.
+pub(super) fn whiten(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
+    let (inverse, dependent) = trusted_inverse(matrix, precision);
+    let kept: Vec<usize> = (0..matrix.nrows()).filter(|j| dependent.binary_search(j).is_err()).collect();
+    (pick(inverse.transpose(), &kept), dependent)
 }
 
 fn pick(matrix: MatRef<f64>, columns: &[usize]) -> Mat<f64> {

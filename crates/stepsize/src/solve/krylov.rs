@@ -99,9 +99,10 @@ struct Solver<'a> {
     least_loss: Vec<f64>,
 }
 
-/// The answer from `start`, and whether it is known to be the one of least norm.
-pub(super) fn solve(problem: &Problem, start: Mat<f64>, seed: u64) -> Result<(Answer, bool)> {
+/// The answer, from `start` if one is given, and whether it is known to be the one of least norm.
+pub(super) fn solve(problem: &Problem, start: Option<Mat<f64>>, seed: u64) -> Result<(Answer, bool)> {
     let preconditioner = Preconditioner::choose(problem, seed)?;
+    let start = start.map_or_else(|| preconditioner.start(problem.targets()), Ok)?;
     let zeros = vec![0.0; problem.columns()];
     let probe = preconditioner
         .probe

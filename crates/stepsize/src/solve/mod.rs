@@ -5,6 +5,7 @@ mod direct;
 mod factor;
 mod kaczmarz;
 mod krylov;
+mod online;
 mod precondition;
 mod problem;
 mod projections;
@@ -15,6 +16,7 @@ use faer::Mat;
 
 use cost::{Costs, DIRECT_SIZE};
 pub use kaczmarz::KaczmarzRates;
+pub use online::Online;
 use problem::{Answer, Problem};
 pub use report::{Method, Solution, SolveSettings, SolveStatus};
 
@@ -120,7 +122,6 @@ impl Job<'_> {
     fn run(&self, method: Method, budget: u64) -> Result<Option<Attempt>> {
         let (problem, settings) = (&self.problem, self.settings);
         problem.budget.set(budget);
-        let zeros = Mat::zeros(problem.columns(), problem.targets());
         let krylov = |start| {
             let (answer, least_norm) = krylov::solve(problem, start, settings.seed)?;
             Ok(Some(Attempt { least_norm, ..Attempt::new(method, answer) }))
@@ -128,20 +129,24 @@ impl Job<'_> {
         match (method, problem.source.in_memory()) {
             _ if problem.trace() == 0.0 => {
                 let loss = (0..problem.targets()).map(|t| problem.zero_loss(t)).collect();
-                let answer = Answer { coef: zeros, loss, excess: vec![0.0; problem.targets()] };
+                let answer = Answer {
+                    coef: Mat::zeros(problem.columns(), problem.targets()),
+                    loss,
+                    excess: vec![0.0; problem.targets()],
+                };
                 Ok(Some(Attempt { rank: Some(0), ..Attempt::new(method, answer) }))
             }
             (Method::Auto | Method::Direct, _) => self.direct(),
-            (Method::Krylov, _) => krylov(zeros),
+            (Method::Krylov, _) => krylov(None),
             (_, None) => Err(Error::NotCovered(format!(
                 "{method} on rows that are not in memory; use direct or krylov"
             ))),
             (_, Some(data)) if data.x.rows() + data.x.columns() > u32::MAX as usize => {
                 Err(Error::NotCovered(format!("{method} on more than 2^32 rows; use direct or krylov")))
             }
-            (Method::Svrg, Some(data)) => {
-                krylov(with_storage!(data.x, x => kaczmarz::variance_reduced(problem, data, x, settings))?)
-            }
+            (Method::Svrg, Some(data)) => krylov(Some(
+                with_storage!(data.x, x => kaczmarz::variance_reduced(problem, data, x, settings))?,
+            )),
             (Method::Kaczmarz, Some(data)) => {
                 let (answer, rates) = with_storage!(data.x, x => match problem.ridge > 0.0 {
                     true => kaczmarz::with_ridge(problem, data, x, settings.seed),

@@ -5,7 +5,8 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::factor::whiten;
+use super::direct::right_sides;
+use super::factor::trusted_inverse;
 use super::problem::Problem;
 use crate::linalg::{gram_of_rows, inverse_cholesky, lower_product, product, scale_rows};
 use crate::pass::{Gram, Product, squared_norms};
@@ -17,7 +18,7 @@ pub(super) const ROWS_PER_COLUMN: usize = 8;
 enum Inverse {
     /// M⁻¹ = S², for the scale S.
     Diagonal,
-    /// M⁻¹ = S W Wᵀ S.
+    /// M⁻¹ = S WᵀW S.
     Full(Mat<f64>),
     /// M⁻¹ = S (I − BᵀB) S / damping, for the rows B.
     LowRank { rows: Rows, damping: f64 },
@@ -35,6 +36,8 @@ pub(super) struct Preconditioner {
     pub(super) floor: f64,
     /// A draw from N(0, M), with which to look for a better floor.
     pub(super) probe: Option<Vec<f64>>,
+    /// The sample's own right sides, which give a start near the solution.
+    sides: Option<Mat<f64>>,
     /// Whether iterates from zero stay the ones of least norm.
     pub(super) keeps_least_norm: bool,
 }
@@ -79,7 +82,7 @@ impl Preconditioner {
 
     pub(super) fn diagonal(problem: &Problem, scale: Vec<f64>) -> Self {
         let floor = least_penalty(problem, &scale);
-        Self { scale, inverse: Inverse::Diagonal, floor, probe: None, keeps_least_norm: false }
+        Self { scale, inverse: Inverse::Diagonal, floor, probe: None, sides: None, keeps_least_norm: false }
     }
 
     /// The Hessian of a sample, unless that is singular.
@@ -87,12 +90,21 @@ impl Preconditioner {
         let scale = problem.unit_scale();
         let (weights, least_chance) =
             sample(problem, data, &scale, ROWS_PER_COLUMN * scale.len().max(32), random)?;
-        let hessian =
-            problem.hessian(problem.covariance(&Data { weights: Some(&weights), ..*data })?.as_ref(), &scale);
-        let (basis, dependent) = whiten(hessian.as_ref(), Gram::precision(data.x));
+        let covariance = problem.covariance(&Data { weights: Some(&weights), ..*data })?;
+        let (hessian, sides) =
+            (problem.hessian(covariance.as_ref(), &scale), right_sides(problem, covariance.as_ref()));
+        drop(covariance);
+        let (basis, dependent) = trusted_inverse(hessian.as_ref(), Gram::precision(data.x));
         let (inverse, floor) = (Inverse::Full(basis), 0.9 * least_chance);
         let regular = dependent.iter().all(|&j| scale[j] == 0.0);
-        Ok(regular.then_some(Self { scale, inverse, floor, probe: None, keeps_least_norm: true }))
+        Ok(regular.then_some(Self {
+            scale,
+            inverse,
+            floor,
+            probe: None,
+            sides: Some(sides),
+            keeps_least_norm: true,
+        }))
     }
 
     /// ZᵀZ + damping, for a sample Z with fewer rows than columns, inverted by Woodbury's identity.
@@ -141,8 +153,20 @@ impl Preconditioner {
             inverse: Inverse::LowRank { rows, damping },
             floor,
             probe: Some(probe),
+            sides: None,
             keeps_least_norm: false,
         })
+    }
+
+    /// The sample's solution if there is one, and zeros otherwise.
+    pub(super) fn start(&self, targets: usize) -> Result<Mat<f64>> {
+        let mut start = Mat::zeros(self.scale.len(), targets);
+        if let Some(sides) = &self.sides {
+            for t in 0..targets {
+                start.col_as_slice_mut(t).copy_from_slice(&self.apply(sides.col_as_slice(t))?);
+            }
+        }
+        Ok(start)
     }
 
     /// M⁻¹ r.
@@ -151,8 +175,8 @@ impl Preconditioner {
         match &self.inverse {
             Inverse::Diagonal => {}
             Inverse::Full(basis) => {
-                let whitened = product(basis.transpose(), faer::ColRef::from_slice(&scaled).as_mat());
-                let mut step = product(basis.as_ref(), whitened.as_ref());
+                let whitened = product(basis.as_ref(), faer::ColRef::from_slice(&scaled).as_mat());
+                let mut step = product(basis.transpose(), whitened.as_ref());
                 scale_rows(&mut step, &self.scale);
                 return Ok(step.col_as_slice(0).to_vec());
             }

@@ -118,7 +118,7 @@ impl<'a, T: Float> Rows<'a, T> {
     /// The prediction of `vector` for the row in hand.
     #[inline(always)]
     pub(super) fn dot<S: Simd>(&self, simd: S, vector: &Vector) -> f64 {
-        let Some(rows) = &self.sparse else { return dots(simd, [&self.centred], &vector.values)[0] };
+        let Some(rows) = &self.sparse else { return dots(simd, [&*self.centred], &vector.values)[0] };
         let (indices, values) = rows.row(self.row);
         sparse_dot(indices, values, vector.values.as_chunks::<1>().0)[0] - vector.offset
             + vector.multiple * (self.leans[self.row] - self.pull_centre)
@@ -135,7 +135,7 @@ impl<'a, T: Float> Rows<'a, T> {
                 vector.offset += factor * self.leans[self.row];
                 vector.multiple -= factor;
             }
-            None if self.plain => add_rows(simd, [&self.centred], [factor], &mut vector.values),
+            None if self.plain => add_rows(simd, [&*self.centred], [factor], &mut vector.values),
             None => {
                 for (w, (x, gain)) in vector.values.iter_mut().zip(self.centred.iter().zip(&self.gains)) {
                     *w += factor * gain * x;

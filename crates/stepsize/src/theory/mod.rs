@@ -6,11 +6,13 @@ mod line_search;
 mod ranks;
 mod rows;
 mod rules;
+mod units;
 
 pub use line_search::{line_search_step, mean_line_search_step};
 pub use ranks::{Comparison, Interval, RankEstimate, RankEstimator};
 pub use rows::{BatchRates, batch_rates, demmel_number, kaczmarz_rate};
 pub use rules::Ranks;
+pub use units::{Trial, UnitCheck, Units, check_units};
 
 use crate::error::require;
 use crate::{Error, Matrix, Result};

@@ -8,6 +8,7 @@ use super::draws::Draws;
 use super::optimizer::{Direction, flushed};
 use super::setup::Setup;
 use super::{Engine, Optimizer};
+use crate::Plan;
 use crate::kernel::{Aligned, add_rows, with_simd};
 
 /// Rows of one layout, as a source of gradients on the scaled columns.
@@ -67,14 +68,14 @@ impl<'a> State<'a> {
 pub(super) struct Eager<'a, B> {
     state: State<'a>,
     batches: B,
-    directions: Vec<Direction<'a>>,
+    directions: Vec<Direction>,
     gradient: Aligned<f64>,
     velocity: Aligned<f64>,
 }
 
 impl<'a, B: Batches> Eager<'a, B> {
     pub(super) fn new(setup: &'a Setup<'a>, batches: B, seed: u64) -> Self {
-        let direction = |_| Direction::new(setup.optimizer, setup.preconditioner.as_ref(), setup.width);
+        let direction = |_| Direction::new(setup.optimizer, setup.width);
         Self {
             state: State::new(setup, seed),
             batches,
@@ -88,7 +89,7 @@ impl<'a, B: Batches> Eager<'a, B> {
     fn advance_with<S: Simd>(&mut self, simd: S, steps: Range<u64>) -> Result<(), u64> {
         let Self { state, batches, directions, gradient, velocity } = self;
         let setup = state.setup;
-        let (plan, width) = (setup.timeline.plan, setup.width);
+        let (&Plan { momentum, nesterov, .. }, width) = (setup.timeline.plan, setup.width);
         for t in steps {
             let targets = gradient.chunks_exact_mut(width).zip(state.weights.chunks_exact(width));
             for (gradient, weights) in targets {
@@ -101,20 +102,18 @@ impl<'a, B: Batches> Eager<'a, B> {
             setup.check_batch(squares, t)?;
             if setup.optimizer != Optimizer::Sgd {
                 for (direction, gradient) in directions.iter_mut().zip(gradient.chunks_exact_mut(width)) {
-                    direction.apply(gradient);
+                    direction.apply(gradient, setup.preconditioner.as_ref());
                 }
             }
             let rate = setup.timeline.rate(t);
-            if plan.momentum == 0.0 {
-                add_rows(simd, [gradient], [-rate], &mut state.weights);
+            if momentum == 0.0 {
+                add_rows(simd, [&**gradient], [-rate], &mut state.weights);
             } else {
-                for (v, g) in velocity.as_chunks_mut::<8>().0.iter_mut().zip(gradient.as_chunks::<8>().0) {
-                    *v = std::array::from_fn(|k| flushed(plan.momentum * v[k] + g[k]));
-                }
-                let (on_gradient, on_velocity) =
-                    if plan.nesterov { (1.0, plan.momentum) } else { (0.0, 1.0) };
+                let pairs = velocity.iter_mut().zip(gradient.iter());
+                pairs.for_each(|(v, g)| *v = flushed(momentum * *v + g));
+                let (on_gradient, on_velocity) = if nesterov { (1.0, momentum) } else { (0.0, 1.0) };
                 let factors = [-rate * on_gradient, -rate * on_velocity];
-                add_rows(simd, [gradient, velocity], factors, &mut state.weights);
+                add_rows(simd, [&**gradient, velocity], factors, &mut state.weights);
             }
             state.average(simd, t);
         }

@@ -21,6 +21,7 @@ pub(crate) use draws::{Draws, Population};
 use eager::{Eager, State};
 use lazy::Lazy;
 pub use optimizer::Optimizer;
+pub(crate) use optimizer::{Direction, Preconditioner};
 use record::Record;
 pub(crate) use setup::Setup;
 use sparse::SparseBatches;
@@ -139,7 +140,7 @@ impl Setup<'_> {
         let batch_values = plan.batch as usize * (self.data.x.stored() / x.rows + 1);
         let update_values = if self.optimizer == Optimizer::Newton { self.width.pow(2) } else { self.width };
         let Some(rows) = SparseRows::new(x) else {
-            let rows = DenseRows::new(self, *x);
+            let rows = DenseRows::new(self, self.drawable(x));
             return match sgd && plan.batch == 1 && plan.momentum == 0.0 {
                 true => (Box::new(RowByRow { state: State::new(self, seed), rows }), batch_values),
                 false => (Box::new(Eager::new(self, rows, seed)), batch_values + update_values),

@@ -29,13 +29,15 @@ pub enum Optimizer {
         /// ε; 1e-10 by default.
         eps: f64,
     },
-    /// `adadelta:RHO:EPS`: s ← ρs + (1−ρ)g², then d = g √(u + ε) / √(s + ε), and u ← ρu + (1−ρ)d².
+    /// `adadelta:RHO:EPS:STEP_EPS`: s ← ρs + (1−ρ)g², then d = g √(u + ε′) / √(s + ε), and u ← ρu + (1−ρ)d².
     /// Zeiler, 2012.
     AdaDelta {
         /// ρ; 0.9 by default.
         rho: f64,
         /// ε; 1e-6 by default.
         eps: f64,
+        /// ε′, which has other units than ε; equal to it by default.
+        step_eps: f64,
     },
     /// `adam:BETA1:BETA2:EPS`: m / (√s + ε), for unbiased running means m of g and s of g².
     /// Kingma and Ba, 2015.
@@ -56,13 +58,14 @@ pub enum Optimizer {
 impl Optimizer {
     pub(crate) fn check(self) -> Result<()> {
         let (decays, eps) = match self {
-            Self::AdaGrad { eps } => ([0.0; 2], eps),
-            Self::AdaDelta { rho, eps } => ([rho; 2], eps),
-            Self::Adam { beta1, beta2, eps } => ([beta1, beta2], eps),
+            Self::AdaGrad { eps } => ([0.0; 2], [eps; 2]),
+            Self::AdaDelta { rho, eps, step_eps } => ([rho; 2], [eps, step_eps]),
+            Self::Adam { beta1, beta2, eps } => ([beta1, beta2], [eps; 2]),
             Self::Sgd | Self::Diagonal | Self::Newton => return Ok(()),
         };
         require!(
-            decays.iter().all(|decay| (0.0..1.0).contains(decay)) && eps.is_finite() && eps > 0.0,
+            decays.iter().all(|decay| (0.0..1.0).contains(decay))
+                && eps.iter().all(|eps| eps.is_finite() && *eps > 0.0),
             "optimizer {self} needs decays in [0, 1) and a positive, finite eps"
         );
         Ok(())
@@ -78,7 +81,11 @@ impl FromStr for Optimizer {
         Ok(match (name.as_str(), numbers.len()) {
             ("sgd", 0) => Self::Sgd,
             ("adagrad", 0..=1) => Self::AdaGrad { eps: number(0, 1e-10) },
-            ("adadelta", 0..=2) => Self::AdaDelta { rho: number(0, 0.9), eps: number(1, 1e-6) },
+            ("adadelta", 0..=3) => Self::AdaDelta {
+                rho: number(0, 0.9),
+                eps: number(1, 1e-6),
+                step_eps: number(2, number(1, 1e-6)),
+            },
             ("adam", 0..=3) => {
                 Self::Adam { beta1: number(0, 0.9), beta2: number(1, 0.999), eps: number(2, 1e-8) }
             }
@@ -99,7 +106,7 @@ impl fmt::Display for Optimizer {
         match self {
             Self::Sgd => write!(f, "sgd"),
             Self::AdaGrad { eps } => write!(f, "adagrad:{eps:e}"),
-            Self::AdaDelta { rho, eps } => write!(f, "adadelta:{rho}:{eps:e}"),
+            Self::AdaDelta { rho, eps, step_eps } => write!(f, "adadelta:{rho}:{eps:e}:{step_eps:e}"),
             Self::Adam { beta1, beta2, eps } => write!(f, "adam:{beta1}:{beta2}:{eps:e}"),
             Self::Diagonal => write!(f, "diagonal"),
             Self::Newton => write!(f, "newton"),
@@ -165,36 +172,35 @@ impl Preconditioner {
 }
 
 /// An optimiser with the running sums of one target.
-pub(crate) struct Direction<'a> {
+pub(crate) struct Direction {
     optimizer: Optimizer,
-    preconditioner: Option<&'a Preconditioner>,
     first: Vec<f64>,
     second: Vec<f64>,
     /// Adam's β₁ᵗ and β₂ᵗ.
     powers: (f64, f64),
 }
 
-impl<'a> Direction<'a> {
-    pub(crate) fn new(optimizer: Optimizer, preconditioner: Option<&'a Preconditioner>, len: usize) -> Self {
+impl Direction {
+    pub(crate) fn new(optimizer: Optimizer, len: usize) -> Self {
         let sums = vec![0.0; if optimizer == Optimizer::Sgd { 0 } else { len }];
-        Self { optimizer, preconditioner, first: sums.clone(), second: sums, powers: (1.0, 1.0) }
+        Self { optimizer, first: sums.clone(), second: sums, powers: (1.0, 1.0) }
     }
 
     /// Replaces a gradient by the direction to step against.
     #[inline(always)]
-    pub(crate) fn apply(&mut self, gradient: &mut [f64]) {
+    pub(crate) fn apply(&mut self, gradient: &mut [f64], preconditioner: Option<&Preconditioner>) {
         let entries = gradient.iter_mut().zip(self.first.iter_mut().zip(&mut self.second));
-        match (self.optimizer, self.preconditioner) {
+        match (self.optimizer, preconditioner) {
             (Optimizer::AdaGrad { eps }, _) => {
                 for (g, (_, s)) in entries {
                     *s += *g * *g;
                     *g /= s.sqrt() + eps;
                 }
             }
-            (Optimizer::AdaDelta { rho, eps }, _) => {
+            (Optimizer::AdaDelta { rho, eps, step_eps }, _) => {
                 for (g, (u, s)) in entries {
                     *s = flushed(rho * *s + (1.0 - rho) * *g * *g);
-                    *g *= ((*u + eps) / (*s + eps)).sqrt();
+                    *g *= ((*u + step_eps) / (*s + eps)).sqrt();
                     *u = flushed(rho * *u + (1.0 - rho) * *g * *g);
                 }
             }

@@ -1,16 +1,26 @@
 //! All that the runs of one plan on one data set share.
 
+use rayon::prelude::*;
+
 use super::draws::Population;
 use super::optimizer::{Optimizer, Preconditioner};
 use super::record::losses;
 use crate::curve::BLOW_UP;
+use crate::data::{Layout, with_storage};
 use crate::error::require;
 use crate::kernel::{Aligned, LINE};
-use crate::pass::{ColumnStats, squared_norms};
-use crate::{Averaging, Coefficients, Data, Options, Plan, Result, Sampling, Scaling, Timeline};
+use crate::pass::{ColumnStats, Stage, squared_norms};
+use crate::{
+    Averaging, Coefficients, Data, Float, Options, Plan, Result, Sampling, Scaling, Storage, Timeline,
+};
 
 /// A step cannot be interrupted, so a batch is at most this or the number of rows.
 const LARGEST_BATCH: u64 = 1 << 24;
+
+/// Each value of a column-major row costs a cache miss. Rows wider than this are worth a row-major
+/// copy of X, if it is no larger than this.
+const COPY_COLUMNS: usize = 64;
+const COPY_BYTES: usize = 1 << 29;
 
 /// A checked problem and plan.
 ///
@@ -18,6 +28,8 @@ const LARGEST_BATCH: u64 = 1 << 24;
 /// coefficients, the intercept, and zeros up to a whole cache line.
 pub(crate) struct Setup<'a> {
     pub(super) data: Data<'a>,
+    /// X row by row, in its own precision, if it is column-major and worth copying.
+    row_major: Option<Vec<f64>>,
     pub(super) options: &'a Options,
     pub(super) timeline: Timeline<'a>,
     pub(super) scaling: Scaling,
@@ -85,6 +97,7 @@ impl<'a> Setup<'a> {
         let squares = counted().map(|i| data.weight(i) * data.y(i).iter().map(|y| y * y).sum::<f64>());
         let mut setup = Self {
             data: *data,
+            row_major: with_storage!(&data.x, x => by_rows(x, data, timeline.steps.saturating_mul(batch))),
             options,
             timeline,
             preconditioner: Preconditioner::new(optimizer, data, options, &scaling)?,
@@ -103,6 +116,16 @@ impl<'a> Setup<'a> {
         }
         setup.alarm = 2.0 * setup.ceiling * count as f64 * batch as f64;
         Ok(setup)
+    }
+
+    /// The form of X in which its rows are fastest to draw.
+    pub(super) fn drawable<'b, T: Float>(&'b self, x: &Storage<'b, T>) -> Storage<'b, T> {
+        let copied = |copy: &'b Vec<f64>| Storage {
+            values: bytemuck::cast_slice(copy),
+            layout: Layout::RowMajor,
+            ..*x
+        };
+        self.row_major.as_ref().map_or(*x, copied)
     }
 
     pub(super) fn columns(&self) -> usize {
@@ -153,4 +176,23 @@ impl<'a> Setup<'a> {
         let (coef, intercept) = targets.map(|w| self.scaling.to_given(&w[..columns], w[columns])).unzip();
         Coefficients { coef, intercept }
     }
+}
+
+/// A row-major copy of a column-major `x`, if that pays for a run that draws so many rows.
+fn by_rows<T: Float>(x: &Storage<T>, data: &Data, draws: u64) -> Option<Vec<f64>> {
+    const BLOCK_ROWS: usize = 64;
+    let Storage { rows, columns, layout: Layout::ColumnMajor { .. }, .. } = *x else { return None };
+    let bytes = rows * columns * size_of::<T>();
+    (columns > COPY_COLUMNS && bytes <= COPY_BYTES && draws >= rows as u64 / 4).then(|| {
+        let (shift, scale) = (&vec![0.0; columns], &vec![1.0; columns]);
+        let stage = Stage { shift, scale, unit_weight: None, panel: columns, depth: BLOCK_ROWS };
+        let mut copy = vec![0.0; bytes.div_ceil(size_of::<f64>())];
+        let blocks = bytemuck::cast_slice_mut::<f64, T>(&mut copy)[..rows * columns]
+            .par_chunks_mut(BLOCK_ROWS * columns);
+        blocks.enumerate().for_each(|(block, out)| {
+            let rows: Vec<usize> = (block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS)).collect();
+            stage.write(data, &rows, out);
+        });
+        copy
+    })
 }

@@ -1,0 +1,53 @@
+//! Prefetching, which lets arithmetic on one block overlap the wait for the next.
+
+/// Starts to fetch the cache line of `values[index]`, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch is a hint that never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, index);
+}
+
+/// Starts to fetch all of `values`.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(values: &[T]) {
+    let line = 64 / size_of::<T>();
+    (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
+}
+
+/// What a loop calls at each turn.
+pub(crate) trait Fetch {
+    fn tick(&mut self);
+}
+
+impl Fetch for () {
+    #[inline(always)]
+    fn tick(&mut self) {}
+}
+
+/// Fetches on from a place in `bytes`, `step` bytes a tick, in `LINES` cache lines.
+pub(crate) struct Cursor<'a, const LINES: usize> {
+    bytes: &'a [u8],
+    place: usize,
+    step: usize,
+}
+
+impl<'a, const LINES: usize> Cursor<'a, LINES> {
+    #[inline(always)]
+    pub(crate) fn new<T: bytemuck::Pod>(values: &'a [T], index: usize, step: usize) -> Self {
+        Self { bytes: bytemuck::cast_slice(values), place: index * size_of::<T>(), step }
+    }
+}
+
+impl<const LINES: usize> Fetch for Cursor<'_, LINES> {
+    #[inline(always)]
+    fn tick(&mut self) {
+        (0..LINES).for_each(|line| prefetch(self.bytes, self.place + 64 * line));
+        self.place += self.step;
+    }
+}

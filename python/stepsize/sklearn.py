@@ -1,0 +1,127 @@
+"""A scikit-learn regressor for least squares and ridge that has no learning rate to diverge with."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _native
+from ._data import Array, Rows, options, rows
+from ._model import Model, model_fields
+from ._solve import solution, solve_settings
+
+__all__ = ["Regressor"]
+
+_ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class _Fit:
+    """The rows seen so far, whose model is worked out only when it is asked for."""
+
+    def __init__(self, intercept: bool, one_target: bool) -> None:
+        self.online = _native.Online(intercept)
+        self.one_target = one_target
+        self.ridge = 0.0
+        self.known: Model | None = None
+
+    def update(self, data: Rows, ridge: float, solved: Model | None = None) -> None:
+        self.online.update(data, options(True, False, ridge, solved))
+        self.ridge, self.known = ridge, solved
+
+    def model(self) -> Model:
+        if self.known is None:
+            self.known = Model(**model_fields(self.online.coefficients(self.ridge), self.one_target))
+        return self.known
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"online": self.online.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, online=_native.Online.from_bytes(state["online"]))
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Minimises ½ mean (x·w − y)² + ½ alpha ‖w‖², as `SGDRegressor` tries to, on raw columns.
+
+    Args:
+        alpha: The strength of the L2 penalty, as in `SGDRegressor`.
+        fit_intercept: Whether to fit an intercept, which is not penalised.
+        tol: The most that `fit`'s relative excess loss may be; see `stepsize.solve`.
+        method: The method of `fit`; see `stepsize.solve`.
+
+    Attributes:
+        coef_: Shape (columns,) if y was a vector, and (targets, columns) otherwise.
+        intercept_: A number if y was a vector, and one for each target otherwise.
+        solution_: The `stepsize.Solution` of the latest `fit`, with its status and method.
+    """
+
+    def __init__(
+        self, alpha: float = 0.0, *, fit_intercept: bool = True, tol: float = 1e-8, method: str = "auto"
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.method = method
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
+        """Fits these rows alone. A weight of 3 acts as three copies of its row."""
+        data = self._rows(X, y, sample_weight, reset=True)
+        problem, settings = (
+            options(self.fit_intercept, False, self.alpha),
+            solve_settings(self.tol, self.method),
+        )
+        solved = solution(_native.solve(data, problem, settings), data.one_target)
+        if solved.status != "converged":
+            warnings.warn(solved.message, ConvergenceWarning, stacklevel=2)
+        fit = _Fit(bool(self.fit_intercept), data.one_target)
+        fit.update(data, self.alpha, solved)
+        self._fit, self.solution_ = fit, solved
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
+        """Adds these rows to those seen before, in chunks of any size and order.
+
+        With up to 1,024 columns and targets the result is the exact fit to all rows so far.
+        """
+        first = not self.__sklearn_is_fitted__()
+        data = self._rows(X, y, sample_weight, reset=first)
+        fit = _Fit(bool(self.fit_intercept), data.one_target) if first else self._fit
+        fit.update(data, self.alpha)
+        self._fit = fit
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The predictions, shaped as y was."""
+        return self._model().predict(validate_data(self, X, reset=False, **_ARRAYS))
+
+    @property
+    def coef_(self) -> Array:
+        return self._model().coef
+
+    @property
+    def intercept_(self) -> float | Array:
+        return self._model().intercept
+
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._fit.model()
+
+    def _rows(self, X: Any, y: Any, weights: Any, reset: bool) -> Rows:
+        if not self.alpha >= 0:
+            raise ValueError(f"alpha is {self.alpha}; it must not be negative")
+        X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **_ARRAYS)
+        return rows(X, y, np.full(len(y), weights) if np.isscalar(weights) else weights)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fit")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        return tags
