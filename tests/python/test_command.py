@@ -100,6 +100,12 @@ def test_names_stay_text(tmp_path):
     assert run("predict", tmp_path / "model.json", "-", input=table).stdout.startswith('"\'=cmd(),\\u{7}"\n')
 
 
+def test_units_convert_a_rate():
+    assert result("units")["sgd"]["step"] == {"weights": -1, "loss": 1}
+    converted = result("units", "sgd", "--lr", 0.5, "--weight-scale", 10, "--loss-scale", 4)["converted"]
+    assert converted["lr"] == pytest.approx(0.5 * 10**2 / 4)
+
+
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_completions_know_the_options(shell):
     assert "targets-from" in run("completions", shell).stdout

@@ -4,6 +4,7 @@ mod predict;
 mod show;
 mod solve;
 mod train;
+mod units;
 
 use anyhow::Result;
 use clap::{CommandFactory, Subcommand};
@@ -18,6 +19,7 @@ pub enum Command {
     Train(Box<train::Train>),
     Solve(Box<solve::Solve>),
     Predict(Box<predict::Predict>),
+    Units(units::CheckUnits),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(stepsize completions bash)")]
     Completions {
@@ -59,6 +61,7 @@ impl Command {
             Self::Train(command) => command.run(&mut reply, progress)?,
             Self::Solve(command) => command.run(&mut reply, progress)?,
             Self::Predict(command) => command.run(&mut reply, json, progress)?,
+            Self::Units(command) => command.run(&mut reply)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Arguments::command(), "stepsize", &mut script);
