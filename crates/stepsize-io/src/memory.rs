@@ -67,26 +67,39 @@ mod system {
         )
     }
 
-    /// The tightest limit of this process's control groups and their parents, in either version.
-    fn group_limit() -> Option<u64> {
-        let groups = read_to_string("/proc/self/cgroup").ok()?;
+    /// The tightest limit of some control groups and their parents, in either version.
+    fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
         let limits = groups.lines().filter_map(|line| {
             let (root, file, group) = match line.split_once(':')?.1.split_once(":/")? {
-                ("", group) => ("/sys/fs/cgroup", "memory.max", group),
-                ("memory", group) => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+                ("", group) => (mount.to_owned(), "memory.max", group),
+                ("memory", group) => (mount.join("memory"), "memory.limit_in_bytes", group),
                 _ => return None,
             };
-            Path::new(group)
-                .ancestors()
-                .filter_map(|up| number(Path::new(root).join(up).join(file), ""))
-                .min()
+            Path::new(group).ancestors().filter_map(|up| number(root.join(up).join(file), "")).min()
         });
         limits.min()
     }
 
     pub fn free_bytes() -> u64 {
         let machine = number("/proc/meminfo", "MemAvailable:").map(|kilobytes| kilobytes << 10);
-        [machine, free_addresses(), group_limit()].into_iter().flatten().min().unwrap_or(super::ASSUMED_FREE)
+        let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let limits = [machine, free_addresses(), group_limit(&groups, Path::new("/sys/fs/cgroup"))];
+        limits.into_iter().flatten().min().unwrap_or(super::ASSUMED_FREE)
+    }
+
+    #[test]
+    fn a_parent_group_limits_its_children() {
+        let mount = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(mount.path().join("memory/job")).unwrap();
+        let files = [
+            ("memory/job/memory.max", "max"),
+            ("memory/memory.max", "700"),
+            ("memory/memory.limit_in_bytes", "500"),
+        ];
+        files.iter().for_each(|(file, text)| std::fs::write(mount.path().join(file), text).unwrap());
+        assert_eq!(group_limit("0::/memory/job\n", mount.path()), Some(700));
+        assert_eq!(group_limit("5:cpu:/\n4:memory:/job\n0::/\n", mount.path()), Some(500));
+        assert_eq!(group_limit("0::/\n", mount.path()), None);
     }
 }
 
