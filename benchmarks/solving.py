@@ -1,0 +1,204 @@
+"""`solve` against its peers, from arrays to a relative excess loss of 1e-4.
+
+Each iterative peer is given the fewest iterations that reach that loss, found beforehand, and so never
+pays to learn when to stop. `solve` is given only `tol`.
+"""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import kaczmarz
+import numpy as np
+import problems
+import scipy.linalg
+import scipy.sparse.linalg
+from cyanure.estimators import Regression
+from harness import Row, race
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
+
+import stepsize
+
+TOL = 1e-4
+
+# The search for a peer's iterations gives up once one run takes this many seconds.
+PATIENCE = 4.0
+
+Fit = tuple[Any, Any]
+
+
+def gram_cholesky(X: Any, y: Any, ridge: float) -> Fit:
+    rows = len(X)
+    mean, y_mean = np.ones(rows, X.dtype) @ X / rows, y.mean()
+    gram = X.T @ X / rows - np.outer(mean, mean)
+    gram[np.diag_indices_from(gram)] += ridge
+    factor = scipy.linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
+    coef = scipy.linalg.cho_solve(factor, (y - y_mean) @ X / rows, check_finite=False)
+    return coef, y_mean - mean @ coef
+
+
+def scipy_lsqr(X: Any, y: Any, ridge: float, iterations: int) -> Fit:
+    rows = X.shape[0]
+    mean = np.ones(rows, X.dtype) @ X / rows
+
+    def times(w: Any) -> Any:
+        return X @ w.astype(X.dtype) - mean @ w
+
+    def transposed_times(r: Any) -> Any:
+        return X.T @ r.astype(X.dtype) - mean * r.sum()
+
+    centred = scipy.sparse.linalg.LinearOperator(X.shape, times, transposed_times, dtype=X.dtype)
+    coef = scipy.sparse.linalg.lsqr(centred, y - y.mean(), (rows * ridge) ** 0.5, 0, 0, 0, iterations)[0]
+    return coef, y.mean() - mean @ coef
+
+
+def ridge_solver(solver: str, X: Any, y: Any, ridge: float, iterations: int | None = None) -> Fit:
+    model = Ridge(X.shape[0] * ridge, solver=solver, max_iter=iterations, tol=0, random_state=0).fit(X, y)
+    return model.coef_, model.intercept_
+
+
+def cyanure(X: Any, y: Any, ridge: float, iterations: int) -> Fit:
+    # It needs some ridge. This one moves the loss far less than the tolerance.
+    settings = {"lambda_1": ridge or 1e-8, "tol": 1e-30, "duality_gap_interval": 10**6, "verbose": False}
+    model = Regression(penalty="l2", fit_intercept=True, max_iter=iterations, **settings).fit(X, y)
+    return np.ravel(model.coef_), np.ravel(model.intercept_)[0]
+
+
+DIRECT = {"NumPy Gram + Cholesky": gram_cholesky} | {
+    f"Ridge {solver}": partial(ridge_solver, solver) for solver in ("cholesky", "svd")
+}
+ITERATIVE = {"SciPy LSQR": scipy_lsqr, "cyanure": cyanure} | {
+    f"Ridge {solver}": partial(ridge_solver, solver) for solver in ("lsqr", "sparse_cg", "sag", "saga")
+}
+
+
+def fewest_iterations(reaches: Callable[[int], bool]) -> int | None:
+    """The least count that `reaches` the goal, to within a tenth."""
+    low, high = 0, 2
+    while True:
+        start = time.perf_counter()
+        if reaches(high):
+            break
+        if time.perf_counter() - start > PATIENCE / 2 or high > 10**6:
+            return None
+        low, high = high, 2 * high
+    while high - low > max(1, high // 10):
+        middle = (low + high) // 2
+        low, high = (low, middle) if reaches(middle) else (middle, high)
+    return high
+
+
+def compare(name: str, X: Any, y: Any, ridge: float, peers: list[str], rounds: int) -> Iterator[Row]:
+    """One row for each of the peers. One that cannot reach the tolerance is timed to where it gave up."""
+
+    def loss(coef: Any, intercept: Any) -> float:
+        errors = X @ np.asarray(coef, X.dtype) + np.float64(intercept) - y
+        return float(np.mean(errors**2) + ridge * np.sum(np.square(coef, dtype=float))) / 2
+
+    # No peer may end below this, which checks it.
+    best = stepsize.solve(X, y, ridge, tol=1e-9)
+    least = loss(best.coef, best.intercept)
+
+    def reaches(fit: Fit) -> bool:
+        excess = (loss(*fit) - least) / (np.var(y, dtype=float) / 2 - least)
+        if excess < -TOL / 100:
+            raise AssertionError(f"a peer found a lower loss on {name}")
+        return bool(excess <= TOL)
+
+    fit = stepsize.solve(X, y, ridge, TOL)
+    if not reaches((fit.coef, fit.intercept)):
+        raise AssertionError(f"solve missed its tolerance on {name}")
+    contenders, missed = {"ours": partial(stepsize.solve, X, y, ridge, TOL)}, {}
+    for peer in peers:
+        work = partial((DIRECT | ITERATIVE)[peer], X, y, ridge)
+        if peer in DIRECT and reaches(work()):
+            contenders[peer] = work
+            continue
+        spent: list[float] = []
+
+        def attempt(count: int, work: Any = work, spent: list[float] = spent) -> bool:
+            start = time.perf_counter()
+            found = work(*([count] if count else []))
+            spent.append(time.perf_counter() - start)
+            return reaches(found)
+
+        if count := peer in ITERATIVE and fewest_iterations(attempt):
+            contenders[peer] = partial(work, count)
+        else:
+            missed[peer] = max(spent) if spent else race({peer: work}, 1)[peer]
+    times = race(contenders, rounds) | missed
+    for peer in sorted(peers, key=lambda peer: (peer in missed, times[peer])):
+        note = "the peer had not reached 1e-4 by then" if peer in missed else f"ours by {fit.method}"
+        yield Row(f"solve to 1e-4, {name}", times["ours"], peer, times[peer], note)
+
+
+def against_kaczmarz_algorithms() -> Row:
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((2000, 200))
+    b = A @ rng.standard_normal(200)
+
+    def theirs(steps: int) -> Any:
+        np.random.seed(0)
+        return kaczmarz.SVRandom.solve(A, b, maxiter=steps, tol=None)
+
+    def reaches(coef: Any) -> bool:
+        return bool(np.mean((A @ coef - b) ** 2) <= TOL * b.var())
+
+    ours = partial(stepsize.solve, A, b, tol=TOL, method="kaczmarz", intercept=False)
+    steps = fewest_iterations(lambda steps: reaches(theirs(steps)))
+    if steps is None or not reaches(ours().coef):
+        raise AssertionError("Kaczmarz missed the tolerance on a consistent system")
+    times = race({"ours": ours, "theirs": partial(theirs, steps)})
+    task = "Kaczmarz to 1e-4, 2,000 x 200, consistent"
+    return Row(task, times["ours"], "kaczmarz-algorithms", times["theirs"], "ours with the Demmel number")
+
+
+def against_the_machine() -> Iterator[Row]:
+    X, y = problems.fashion_mnist()
+    square = np.ones((3000, 3000), np.float32)
+    solve = partial(stepsize.solve, X, y, tol=TOL)
+    times = race(
+        {
+            "auto": solve,
+            "direct": partial(solve, method="direct"),
+            "memory": X.max,
+            "peak": lambda: square @ square,
+        }
+    )
+    yield Row(
+        "solve to 1e-4, Fashion-MNIST",
+        times["auto"],
+        "one pass over memory",
+        times["memory"],
+        "the machine's limit",
+    )
+    gram_at_peak = times["peak"] * X.size * X.shape[1] / 2 / len(square) ** 3
+    task = "direct solve, Fashion-MNIST"
+    yield Row(
+        task,
+        times["direct"],
+        "its Gram matrix at peak matrix multiplication",
+        gram_at_peak,
+        "the machine's limit",
+    )
+
+
+def run() -> Iterator[Row]:
+    warnings.simplefilter("ignore")
+    X, y = problems.imdb()
+    sparse_peers = ["Ridge lsqr", "Ridge sparse_cg", "Ridge sag", "SciPy LSQR", "cyanure"]
+    yield from compare("IMDB tf-idf, ridge", X, y, 1 / len(y), sparse_peers, 5)
+    large_peers = ["NumPy Gram + Cholesky", "SciPy LSQR", "cyanure"]
+    yield from compare("50,000 x 4,096 f32", *problems.power_law(), 0.0, large_peers, 2)
+    yield from compare(
+        "Fashion-MNIST f32", *problems.fashion_mnist(), 0.0, [*large_peers, "Ridge cholesky"], 3
+    )
+    yield from compare("diamonds", *problems.diamonds(), 0.0, [*DIRECT, "Ridge lsqr", "Ridge saga"], 7)
+    yield from compare("diabetes, 442 x 10", *load_diabetes(return_X_y=True), 0.0, [*DIRECT], 7)
+    yield against_kaczmarz_algorithms()
+    yield from against_the_machine()
