@@ -19,22 +19,30 @@ impl<'a, X: Float, const R: usize> Widened<'a, X, R> {
         Self(rows)
     }
 
-    /// Vector `i` of row `r`.
+    /// Vector `i` of each row.
     ///
     /// # Safety
     /// The rows must hold more than `i` whole vectors.
     #[inline(always)]
-    unsafe fn whole<S: Simd, T: Float>(&self, r: usize, i: usize) -> T::Vector<S> {
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        // SAFETY: the caller's promise.
-        widen::<S, X, T>(unsafe { self.0[r].get_unchecked(i * lanes..(i + 1) * lanes) })
+    unsafe fn whole<S: Simd, T: Float>(&self, i: usize) -> [T::Vector<S>; R] {
+        let (mut vectors, lanes) =
+            ([T::Vector::<S>::zeroed(); R], size_of::<T::Vector<S>>() / size_of::<T>());
+        for r in 0..R {
+            // SAFETY: the caller's promise.
+            vectors[r] = widen::<S, X, T>(unsafe { self.0[r].get_unchecked(i * lanes..(i + 1) * lanes) });
+        }
+        vectors
     }
 
-    /// The last `count` values of row `r`, then zeros.
+    /// The last `count` values of each row, then zeros.
     #[inline(always)]
-    fn last<S: Simd, T: Float>(&self, simd: S, r: usize, count: usize) -> T::Vector<S> {
-        let row = self.0[r];
-        widen::<S, X, T>(bytemuck::cast_slice(&[X::load(simd, &row[row.len() - count..])]))
+    fn last<S: Simd, T: Float>(&self, simd: S, count: usize) -> [T::Vector<S>; R] {
+        let mut vectors = [T::Vector::<S>::zeroed(); R];
+        for r in 0..R {
+            let values = [X::load(simd, &self.0[r][self.0[r].len() - count..])];
+            vectors[r] = widen::<S, X, T>(bytemuck::cast_slice(&values));
+        }
+        vectors
     }
 }
 
@@ -55,57 +63,73 @@ pub(crate) fn dots<S: Simd, X: Float, T: Float, const R: usize>(
     rows: [&[X]; R],
     weights: &[T],
 ) -> [T; R] {
-    dots_fetching(simd, rows, weights, &mut ())
+    dots_fetching(simd, rows, [weights], &mut ())[0]
 }
 
-/// [`dots`], with a tick for each vector of `weights`.
+/// [`dots`] with `M` sets of weights of one length, and a tick for each vector of that length.
 #[inline(always)]
-pub(crate) fn dots_fetching<S: Simd, X: Float, T: Float, const R: usize>(
+pub(crate) fn dots_fetching<S: Simd, X: Float, T: Float, const R: usize, const M: usize>(
     simd: S,
     rows: [&[X]; R],
-    weights: &[T],
+    weights: [&[T]; M],
     fetch: &mut impl Fetch,
-) -> [T; R] {
-    let (rows, (head, tail)) = (Widened::new(rows, weights.len()), T::vectors::<S>(weights));
-    let mut sums = [T::Vector::<S>::zeroed(); R];
+) -> [[T; R]; M] {
+    let (len, lanes) = (weights[0].len(), size_of::<T::Vector<S>>() / size_of::<T>());
+    let (rows, weights, count) = (Widened::new(rows, len), Widened::new(weights, len), len / lanes);
+    let mut sums = [[T::Vector::<S>::zeroed(); R]; M];
     // Several chains of sums hide the latency of each addition.
-    let (fours, _) = head.as_chunks::<4>();
-    if !fours.is_empty() {
+    let chain_count = (8 / (R * M)).clamp(1, 4);
+    if count >= 4 {
         let mut chains = [sums; 4];
-        for (i, four) in fours.iter().enumerate() {
+        for four in 0..count / 4 {
             for k in 0..4 {
                 fetch.tick();
-                for r in 0..R {
-                    let chain = &mut chains[k % (4 / R).max(2)][r];
-                    // SAFETY: the rows are as long as `weights`, which holds this vector.
-                    *chain = T::fused(simd, unsafe { rows.whole::<S, T>(r, 4 * i + k) }, four[k], *chain);
+                // SAFETY: the rows and weights hold `count` vectors.
+                let (x, w) =
+                    unsafe { (rows.whole::<S, T>(4 * four + k), weights.whole::<S, T>(4 * four + k)) };
+                add_outer::<S, T, R, M>(simd, x, w, &mut chains[k % chain_count]);
+            }
+        }
+        for m in 0..M {
+            for r in 0..R {
+                sums[m][r] = chains[0][m][r];
+                for k in 1..chain_count {
+                    sums[m][r] = T::plus(simd, sums[m][r], chains[k][m][r]);
                 }
             }
         }
-        for r in 0..R {
-            let (a, b) =
-                (T::plus(simd, chains[0][r], chains[1][r]), T::plus(simd, chains[2][r], chains[3][r]));
-            sums[r] = T::plus(simd, a, b);
-        }
     }
-    for i in 4 * fours.len()..head.len() {
+    for i in count / 4 * 4..count {
         fetch.tick();
-        for r in 0..R {
-            // SAFETY: as above.
-            sums[r] = T::fused(simd, unsafe { rows.whole::<S, T>(r, i) }, head[i], sums[r]);
-        }
+        // SAFETY: as above.
+        let (x, w) = unsafe { (rows.whole::<S, T>(i), weights.whole::<S, T>(i)) };
+        add_outer::<S, T, R, M>(simd, x, w, &mut sums);
     }
-    if !tail.is_empty() {
-        let last = T::load(simd, tail);
-        for r in 0..R {
-            sums[r] = T::fused(simd, rows.last::<S, T>(simd, r, tail.len()), last, sums[r]);
-        }
+    if len % lanes > 0 {
+        let (x, w) = (rows.last::<S, T>(simd, len % lanes), weights.last::<S, T>(simd, len % lanes));
+        add_outer::<S, T, R, M>(simd, x, w, &mut sums);
     }
-    let mut totals = [T::zeroed(); R];
-    for r in 0..R {
-        totals[r] = T::total(simd, sums[r]);
+    let mut totals = [[T::zeroed(); R]; M];
+    for m in 0..M {
+        for r in 0..R {
+            totals[m][r] = T::total(simd, sums[m][r]);
+        }
     }
     totals
+}
+
+#[inline(always)]
+fn add_outer<S: Simd, T: Float, const R: usize, const M: usize>(
+    simd: S,
+    x: [T::Vector<S>; R],
+    w: [T::Vector<S>; M],
+    sums: &mut [[T::Vector<S>; R]; M],
+) {
+    for m in 0..M {
+        for r in 0..R {
+            sums[m][r] = T::fused(simd, x[r], w[m], sums[m][r]);
+        }
+    }
 }
 
 /// `out += Σ factor · row`.
@@ -116,39 +140,57 @@ pub(crate) fn add_rows<S: Simd, X: Float, T: Float, const R: usize>(
     factors: [T; R],
     out: &mut [T],
 ) {
-    add_rows_fetching(simd, rows, factors, out, &mut ());
+    add_rows_fetching(simd, rows, [factors], [out], &mut ());
 }
 
-/// [`add_rows`], with a tick for each vector of `out`.
+/// [`add_rows`] onto `M` sums of one length, with a tick for each vector of that length.
 #[inline(always)]
-pub(crate) fn add_rows_fetching<S: Simd, X: Float, T: Float, const R: usize>(
+pub(crate) fn add_rows_fetching<S: Simd, X: Float, T: Float, const R: usize, const M: usize>(
     simd: S,
     rows: [&[X]; R],
-    factors: [T; R],
-    out: &mut [T],
+    factors: [[T; R]; M],
+    outs: [&mut [T]; M],
     fetch: &mut impl Fetch,
 ) {
-    let (rows, (head, tail)) = (Widened::new(rows, out.len()), T::vectors_mut::<S>(out));
-    let mut splats = [T::Vector::<S>::zeroed(); R];
-    for r in 0..R {
-        splats[r] = factors[r].splat(simd);
+    let (len, lanes) = (outs[0].len(), size_of::<T::Vector<S>>() / size_of::<T>());
+    let rows = Widened::new(rows, len);
+    let mut splats = [[T::Vector::<S>::zeroed(); R]; M];
+    for m in 0..M {
+        assert_eq!(outs[m].len(), len);
+        for r in 0..R {
+            splats[m][r] = factors[m][r].splat(simd);
+        }
     }
-    for i in 0..head.len() {
+    for i in 0..len / lanes {
         fetch.tick();
-        let mut sum = head[i];
-        for r in 0..R {
-            // SAFETY: the rows are as long as `out`, which holds this vector.
-            sum = T::fused(simd, unsafe { rows.whole::<S, T>(r, i) }, splats[r], sum);
+        // SAFETY: the rows hold this many vectors.
+        let x = unsafe { rows.whole::<S, T>(i) };
+        for m in 0..M {
+            let sum = &mut T::vectors_mut::<S>(outs[m]).0[i];
+            *sum = add_inner::<S, T, R>(simd, x, splats[m], *sum);
         }
-        head[i] = sum;
     }
-    if !tail.is_empty() {
-        let mut sum = T::load(simd, tail);
-        for r in 0..R {
-            sum = T::fused(simd, rows.last::<S, T>(simd, r, tail.len()), splats[r], sum);
+    if len % lanes > 0 {
+        let x = rows.last::<S, T>(simd, len % lanes);
+        for m in 0..M {
+            let tail = T::vectors_mut::<S>(outs[m]).1;
+            let sum = add_inner::<S, T, R>(simd, x, splats[m], T::load(simd, tail));
+            T::store(simd, tail, sum);
         }
-        T::store(simd, tail, sum);
     }
+}
+
+#[inline(always)]
+fn add_inner<S: Simd, T: Float, const R: usize>(
+    simd: S,
+    x: [T::Vector<S>; R],
+    factors: [T::Vector<S>; R],
+    mut sum: T::Vector<S>,
+) -> T::Vector<S> {
+    for r in 0..R {
+        sum = T::fused(simd, x[r], factors[r], sum);
+    }
+    sum
 }
 
 /// `out = (x − shift) · scale · factor`.

@@ -14,8 +14,6 @@ pub trait Lanes: Pod {
     /// One register of values.
     type Vector<S: Simd>: Pod;
     /// The whole vectors of a slice, and the rest.
-    fn vectors<S: Simd>(values: &[Self]) -> (&[Self::Vector<S>], &[Self]);
-    /// The whole vectors of a slice, and the rest.
     fn vectors_mut<S: Simd>(values: &mut [Self]) -> (&mut [Self::Vector<S>], &mut [Self]);
     /// This value in every lane.
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
@@ -33,15 +31,10 @@ pub trait Lanes: Pod {
 }
 
 macro_rules! impl_lanes {
-    ($t:ty, $vector:ident, $split:ident, $split_mut:ident, $splat:ident, $load:ident, $store:ident,
+    ($t:ty, $vector:ident, $split_mut:ident, $splat:ident, $load:ident, $store:ident,
      $add:ident, $fused:ident, $total:ident) => {
         impl Lanes for $t {
             type Vector<S: Simd> = S::$vector;
-
-            #[inline(always)]
-            fn vectors<S: Simd>(values: &[$t]) -> (&[S::$vector], &[$t]) {
-                S::$split(values)
-            }
 
             #[inline(always)]
             fn vectors_mut<S: Simd>(values: &mut [$t]) -> (&mut [S::$vector], &mut [$t]) {
@@ -81,11 +74,11 @@ macro_rules! impl_lanes {
     };
 }
 impl_lanes! {
-    f32, f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s, partial_store_f32s,
+    f32, f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s, partial_store_f32s,
     add_f32s, mul_add_e_f32s, reduce_sum_f32s
 }
 impl_lanes! {
-    f64, f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s, partial_store_f64s,
+    f64, f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s, partial_store_f64s,
     add_f64s, mul_add_e_f64s, reduce_sum_f64s
 }
 

@@ -12,7 +12,7 @@ pub(crate) use dense::{add_rows, add_rows_fetching, dots, dots_fetching, write_s
 pub(crate) use fetch::{Cursor, Fetch, prefetch, prefetch_all};
 pub use lanes::Lanes;
 pub(crate) use lanes::{Aligned, LINE};
-pub(crate) use sparse::{SparseRows, sparse_add, sparse_dot};
+pub(crate) use sparse::{SparseRows, Upcoming, sparse_add, sparse_dot};
 pub(crate) use tile::{Strided, multiply_add};
 
 /// The best instruction set of this machine.

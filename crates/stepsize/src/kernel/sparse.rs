@@ -1,7 +1,7 @@
 //! Products of one sparse row with `K` interleaved vectors.
 #![allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
 
-use super::{prefetch, prefetch_all};
+use super::{Fetch, LINE, prefetch};
 use crate::data::Layout;
 use crate::{Float, Storage};
 
@@ -26,27 +26,53 @@ impl<'a, T: Float> SparseRows<'a, T> {
         (&self.indices[span.clone()], &self.values[span])
     }
 
-    /// Starts to fetch a row that is needed soon, and the place of one that is needed later.
+    /// What fetches a row that is needed soon. Starts to fetch the place of one that is needed later.
     #[inline(always)]
-    pub(crate) fn fetch(&self, soon: usize, later: usize) {
-        let (indices, values) = self.row(soon);
-        prefetch_all(indices);
-        prefetch_all(values);
+    pub(crate) fn upcoming(&self, soon: usize, later: usize) -> Upcoming<'a, T> {
         prefetch(self.starts, later);
+        Upcoming { rows: *self, place: self.starts[soon], end: self.starts[soon + 1] }
     }
 }
 
-/// `Σ value · table[index]`.
+/// A row that is fetched a line for each tick, as asking for all of it at once would stall.
+pub(crate) struct Upcoming<'a, T> {
+    rows: SparseRows<'a, T>,
+    place: usize,
+    end: usize,
+}
+
+impl<T> Fetch for Upcoming<'_, T> {
+    #[inline(always)]
+    fn tick(&mut self) {
+        prefetch(self.rows.indices, self.place.min(self.end));
+        prefetch(self.rows.values, self.place.min(self.end));
+        self.place += LINE;
+    }
+}
+
+impl<T> Drop for Upcoming<'_, T> {
+    /// Fetches what the ticks have left.
+    #[inline(always)]
+    fn drop(&mut self) {
+        while self.place < self.end + LINE {
+            self.tick();
+        }
+    }
+}
+
+/// `Σ value · table[index]`, with a tick for every four entries.
 #[inline(always)]
 pub(crate) fn sparse_dot<T: Copy + Into<f64>, const K: usize>(
     indices: &[u32],
     values: &[T],
     table: &[[f64; K]],
+    fetch: &mut impl Fetch,
 ) -> [f64; K] {
     let mut chains = [[0.0; K]; 4];
     let ((index_fours, index_rest), (value_fours, value_rest)) =
         (indices.as_chunks::<4>(), values.as_chunks::<4>());
     for (indices, values) in index_fours.iter().zip(value_fours) {
+        fetch.tick();
         for c in 0..4 {
             add_scaled(&mut chains[c], values[c].into(), &table[indices[c] as usize]);
         }

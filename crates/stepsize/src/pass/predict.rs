@@ -44,7 +44,7 @@ pub(crate) fn predictions(x: Matrix, coef: &[Vec<f64>], intercept: &[f64]) -> Ve
         let mut out = Vec::with_capacity(share.x.rows() * coef.len());
         with_storage!(&share.x, x => if let Some(rows) = SparseRows::new(x) {
             for (indices, values) in (0..x.rows).map(|i| rows.row(i)) {
-                out.extend(coef.iter().zip(intercept).map(|(w, b)| sparse_dot(indices, values, w.as_chunks::<1>().0)[0] + b));
+                out.extend(coef.iter().zip(intercept).map(|(w, b)| sparse_dot(indices, values, w.as_chunks::<1>().0, &mut ())[0] + b));
             }
             return out;
         });

@@ -163,7 +163,7 @@ impl Product {
         let (mut residual, mut squares) = ([0.0; K], [0.0; K]);
         with_simd!(_simd => for i in (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0) {
             let ((indices, values), weight, y) = (rows.row(i), chunk.weight(i), chunk.y(i));
-            let mut outputs = sparse_dot(indices, values, coef);
+            let mut outputs = sparse_dot(indices, values, coef, &mut ());
             let y: [f64; K] = from_fn(|k| target[k].map_or(0.0, |t| y[t]));
             for k in 0..K {
                 let r = outputs[k] + intercept[k] - y[k];

@@ -6,13 +6,12 @@ use pulp::Simd;
 
 use super::{Product, ProductSum};
 use crate::kernel::{
-    Aligned, Cursor, Fetch, LINE, Strided, add_rows, add_rows_fetching, dots, dots_fetching, multiply_add,
-    with_simd,
+    Aligned, Cursor, Fetch, LINE, Strided, add_rows_fetching, dots_fetching, multiply_add, with_simd,
 };
 use crate::{Data, Float};
 
-/// Up to this many models are cheaper one by one than padded to a whole vector.
-const FEW: usize = 4;
+/// Up to this many models are cheaper in pairs than padded to a whole vector.
+const FEW: usize = 6;
 
 /// Gradients are moved into f64 after this many rows, so that single precision never sums more.
 const FLUSH_ROWS: usize = 1024;
@@ -55,7 +54,7 @@ impl<'a, T: Float> Residuals<'a, T> {
             block_rows,
             coef: Aligned::zeros(len),
             gradient: Aligned::zeros(if gradients { len } else { 0 }),
-            outputs: Aligned::zeros(block_rows * if few { models } else { stride }),
+            outputs: Aligned::zeros(block_rows * if few { 2 } else { stride }),
             targets: vec![0.0; models],
             has_target: product.target.iter().map(|target| f64::from(target.is_some())).collect(),
             unflushed: 0,
@@ -100,21 +99,44 @@ impl<'a, T: Float> Residuals<'a, T> {
 
     #[inline(always)]
     fn add_few<S: Simd, X: Float>(&mut self, simd: S, x: Strided<X>, block: &Data, sum: &mut ProductSum) {
+        // The next block is fetched evenly over all of this one's loops, four rows at a time.
+        let models = self.targets.len();
+        let loops = models.div_ceil(2) * (1 + usize::from(!self.gradient.is_empty()));
+        let step = if x.step == 1 {
+            4 * size_of::<T::Vector<S>>() / size_of::<T>() * size_of::<X>() / loops
+        } else {
+            0
+        };
+        let fetch = &mut Cursor::<2>::new(x.values, x.rows * x.row, step.min(128));
+        for first in (0..models).step_by(2) {
+            match models - first {
+                1 => self.add_models::<S, X, 1>(simd, first, x, block, sum, fetch),
+                _ => self.add_models::<S, X, 2>(simd, first, x, block, sum, fetch),
+            }
+        }
+    }
+
+    /// `M` models from `first`, which share each load of a row.
+    #[inline(always)]
+    fn add_models<S: Simd, X: Float, const M: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        x: Strided<X>,
+        block: &Data,
+        sum: &mut ProductSum,
+        fetch: &mut impl Fetch,
+    ) {
         let by_rows = x.step == 1 && (x.row != 1 || x.depth == 1);
         let lines = if by_rows { x } else { x.transposed() };
-        // The next block is fetched evenly over all of this one's loops, four rows at a time.
-        let loops = self.targets.len() * (1 + usize::from(!self.gradient.is_empty()));
-        let step =
-            if by_rows { 4 * size_of::<T::Vector<S>>() / size_of::<T>() * size_of::<X>() / loops } else { 0 };
-        let fetch = &mut Cursor::<2>::new(x.values, x.rows * x.row, step.min(128));
-        for k in 0..self.targets.len() {
-            let coef = &self.coef[k * self.stride..][..x.depth];
-            let outputs = &mut self.outputs[k * self.block_rows..][..x.rows];
-            outputs.fill(T::default());
-            match by_rows {
-                true => add_dots(simd, lines, coef, outputs, fetch),
-                false => add_lines(simd, lines, coef, outputs, fetch),
-            }
+        let coef: [&[T]; M] = from_fn(|m| &self.coef[(first + m) * self.stride..][..x.depth]);
+        let mut outputs = stretches::<T, M>(&mut self.outputs, self.block_rows, x.rows);
+        outputs.iter_mut().for_each(|outputs| outputs.fill(T::default()));
+        match by_rows {
+            true => add_dots(simd, lines, coef, &mut outputs, fetch),
+            false => add_lines(simd, lines, coef, &mut outputs, fetch),
+        }
+        for (k, outputs) in (first..).zip(&mut outputs) {
             let (intercept, target) = (self.product.intercept[k], self.product.target[k]);
             let (residual, squares) = match (target, block.weights, block.targets) {
                 (None, None, _) => weigh(outputs, |_| (intercept, 1.0)),
@@ -123,12 +145,14 @@ impl<'a, T: Float> Residuals<'a, T> {
             };
             sum.residual[k] += residual;
             sum.squares[k] += squares;
-            if !self.gradient.is_empty() {
-                let gradient = &mut self.gradient[k * self.stride..][..x.depth];
-                match by_rows {
-                    true => add_lines(simd, lines, outputs, gradient, fetch),
-                    false => add_dots(simd, lines, outputs, gradient, fetch),
-                }
+        }
+        if !self.gradient.is_empty() {
+            let mut gradients =
+                stretches::<T, M>(&mut self.gradient[first * self.stride..], self.stride, x.depth);
+            let outputs = from_fn(|m| &*outputs[m]);
+            match by_rows {
+                true => add_lines(simd, lines, outputs, &mut gradients, fetch),
+                false => add_dots(simd, lines, outputs, &mut gradients, fetch),
             }
         }
     }
@@ -216,39 +240,49 @@ fn group<'a, T, const R: usize>(lines: Strided<'a, T>, first: usize) -> [&'a [T]
     from_fn(|r| &lines.values[(first + r) * lines.row..][..lines.depth])
 }
 
-/// `out += lines · vector`.
+/// `M` stretches of `len` values, `stride` apart.
 #[inline(always)]
-fn add_dots<S: Simd, X: Float, T: Float>(
+fn stretches<T, const M: usize>(values: &mut [T], stride: usize, len: usize) -> [&mut [T]; M] {
+    let mut parts = values.chunks_mut(stride);
+    from_fn(|_| &mut parts.next().unwrap_or_default()[..len])
+}
+
+/// `out += lines · vector`, for `M` vectors.
+#[inline(always)]
+fn add_dots<S: Simd, X: Float, T: Float, const M: usize>(
     simd: S,
     lines: Strided<X>,
-    vector: &[T],
-    out: &mut [T],
+    vectors: [&[T]; M],
+    outs: &mut [&mut [T]; M],
     fetch: &mut impl Fetch,
 ) {
-    let (fours, rest) = out.as_chunks_mut::<4>();
-    for (i, four) in fours.iter_mut().enumerate() {
-        let found = dots_fetching(simd, group::<X, 4>(lines, 4 * i), vector, fetch);
-        (0..4).for_each(|r| four[r] += found[r]);
+    for first in (0..lines.rows / 4).map(|i| 4 * i) {
+        let found = dots_fetching(simd, group::<X, 4>(lines, first), vectors, fetch);
+        for (out, found) in outs.iter_mut().zip(found) {
+            out[first..first + 4].iter_mut().zip(found).for_each(|(out, found)| *out += found);
+        }
     }
-    for (i, out) in (4 * fours.len()..).zip(rest) {
-        *out += dots(simd, group::<X, 1>(lines, i), vector)[0];
+    for i in lines.rows / 4 * 4..lines.rows {
+        let found = dots_fetching(simd, group::<X, 1>(lines, i), vectors, &mut ());
+        outs.iter_mut().zip(found).for_each(|(out, [found])| out[i] += found);
     }
 }
 
-/// `out += linesᵀ · factors`.
+/// `out += linesᵀ · factors`, for `M` lists of factors.
 #[inline(always)]
-fn add_lines<S: Simd, X: Float, T: Float>(
+fn add_lines<S: Simd, X: Float, T: Float, const M: usize>(
     simd: S,
     lines: Strided<X>,
-    factors: &[T],
-    out: &mut [T],
+    factors: [&[T]; M],
+    outs: &mut [&mut [T]; M],
     fetch: &mut impl Fetch,
 ) {
-    let (fours, rest) = factors.as_chunks::<4>();
-    for (i, &four) in fours.iter().enumerate() {
-        add_rows_fetching(simd, group(lines, 4 * i), four, out, fetch);
+    for i in 0..lines.rows / 4 {
+        let factors: [[T; 4]; M] = from_fn(|m| factors[m].as_chunks().0[i]);
+        add_rows_fetching(simd, group(lines, 4 * i), factors, outs.each_mut().map(|out| &mut **out), fetch);
     }
-    for (i, &factor) in (4 * fours.len()..).zip(rest) {
-        add_rows(simd, group(lines, i), [factor], out);
+    for i in lines.rows / 4 * 4..lines.rows {
+        let factors: [[T; 1]; M] = from_fn(|m| [factors[m][i]]);
+        add_rows_fetching(simd, group(lines, i), factors, outs.each_mut().map(|out| &mut **out), &mut ());
     }
 }

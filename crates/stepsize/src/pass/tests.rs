@@ -59,7 +59,7 @@ fn moments_and_covariances_match_their_definitions() {
 
 #[test]
 fn products_match_their_definition() {
-    for (table, models) in tables().zip([1, 2, 4, 5, 16, 19, 50].into_iter().cycle()) {
+    for (table, models) in tables().zip([1, 2, 3, 7, 16, 19, 50].into_iter().cycle()) {
         let columns = table.x[0].len();
         let coef: Vec<Vec<f64>> =
             (0..models).map(|k| (0..columns).map(|j| ((j + 3 * k) as f64).cos()).collect()).collect();

@@ -21,13 +21,19 @@ const MAX_ROUNDS: usize = 40;
 /// The inverse Cholesky factor of a symmetric matrix with a unit diagonal, known to `precision`,
 /// without the columns that depend on earlier ones as far as that precision can tell; and those columns.
 pub(super) fn trusted_inverse(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
-    let mut least_pivot = (1e3 * precision).clamp(1e-9, 0.5);
+    let mut least_pivot = (100.0 * precision).clamp(1e-9, 0.5);
     loop {
         let (inverse, dependent) = inverse_cholesky(matrix, least_pivot);
-        if precision * inverse.squared_norm_l2() <= TRUSTED_ERROR || least_pivot == 0.5 {
+        let trusted = |squared_norm: f64| precision * squared_norm <= TRUSTED_ERROR;
+        // Errors of random sign add up to a matrix whose norm grows as the root of its size.
+        let growth = (matrix.nrows() as f64).sqrt();
+        if trusted(inverse.squared_norm_l2())
+            || least_pivot == 0.5
+            || trusted(growth * top_square(inverse.as_ref()))
+        {
             return (inverse, dependent);
         }
-        least_pivot = (30.0 * least_pivot).min(0.5);
+        least_pivot = (10.0 * least_pivot).min(0.5);
     }
 }
 
@@ -36,6 +42,20 @@ pub(super) fn whiten(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usiz
     let (inverse, dependent) = trusted_inverse(matrix, precision);
     let kept: Vec<usize> = (0..matrix.nrows()).filter(|j| dependent.binary_search(j).is_err()).collect();
     (pick(inverse.transpose(), &kept), dependent)
+}
+
+/// About the largest squared singular value, by the power method from the row of the least pivot.
+fn top_square(matrix: MatRef<f64>) -> f64 {
+    let weakest = (0..matrix.nrows())
+        .map(|i| (matrix[(i, i)], i))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(0, |row| row.1);
+    let mut vector = Mat::from_fn(matrix.nrows(), 1, |i, _| f64::from(i == weakest) + 0.1 * (i as f64).sin());
+    for _ in 0..8 {
+        let unit = &vector / vector.norm_l2();
+        vector = product(matrix, product(matrix.transpose(), unit.as_ref()).as_ref());
+    }
+    vector.norm_l2()
 }
 
 fn pick(matrix: MatRef<f64>, columns: &[usize]) -> Mat<f64> {

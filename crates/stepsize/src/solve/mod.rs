@@ -11,6 +11,8 @@ mod problem;
 mod projections;
 mod report;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use faer::Mat;
 

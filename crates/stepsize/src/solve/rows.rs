@@ -3,6 +3,7 @@
 use pulp::Simd;
 
 use super::problem::Problem;
+use crate::data::Layout;
 use crate::kernel::{Aligned, SparseRows, add_rows, dots, prefetch, prefetch_all, sparse_add, sparse_dot};
 use crate::linalg::dot;
 use crate::pass::{predictions, squared_norms};
@@ -35,6 +36,7 @@ pub(super) struct Rows<'a, T> {
     pub(super) norms: Vec<f64>,
     /// The row in hand and, if it is dense, its centred values.
     row: usize,
+    upcoming: (usize, usize),
     centred: Aligned<f64>,
 }
 
@@ -69,6 +71,7 @@ impl<'a, T: Float> Rows<'a, T> {
             gains,
             pull,
             row: 0,
+            upcoming: (0, 0),
         })
     }
 
@@ -92,18 +95,17 @@ impl<'a, T: Float> Rows<'a, T> {
         vector.offset += change * self.centre[j];
     }
 
-    /// Starts to fetch the rows that are drawn next. Draws past the last row are ignored.
+    /// Notes the rows that are drawn next, to fetch them. Draws past the last row are ignored.
     #[inline(always)]
-    pub(super) fn fetch(&self, draws: &Draws) {
+    pub(super) fn fetch(&mut self, draws: &Draws) {
         let (soon, later) = (draws.ahead(3).min(self.x.rows - 1), draws.ahead(8));
-        match &self.sparse {
-            Some(rows) => rows.fetch(soon, later),
-            None if self.x.strided().step == 1 => {
-                prefetch_all(&self.x.values[soon * self.x.columns..][..self.x.columns])
-            }
-            None => {}
+        self.upcoming = (soon, later);
+        if matches!(self.x.layout, Layout::RowMajor) {
+            prefetch_all(&self.x.values[soon * self.x.columns..][..self.x.columns]);
         }
         prefetch(&self.norms, later);
+        prefetch(&self.leans, later);
+        prefetch(self.data.y, later * self.data.targets);
     }
 
     /// Takes a row in hand.
@@ -120,7 +122,8 @@ impl<'a, T: Float> Rows<'a, T> {
     pub(super) fn dot<S: Simd>(&self, simd: S, vector: &Vector) -> f64 {
         let Some(rows) = &self.sparse else { return dots(simd, [&*self.centred], &vector.values)[0] };
         let (indices, values) = rows.row(self.row);
-        sparse_dot(indices, values, vector.values.as_chunks::<1>().0)[0] - vector.offset
+        let upcoming = &mut rows.upcoming(self.upcoming.0, self.upcoming.1);
+        sparse_dot(indices, values, vector.values.as_chunks::<1>().0, upcoming)[0] - vector.offset
             + vector.multiple * (self.leans[self.row] - self.pull_centre)
     }
 

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use super::Engine;
 use super::draws::Draws;
+use super::optimizer::flushed;
 use super::setup::Setup;
 use crate::kernel::{SparseRows, sparse_add, sparse_dot, with_simd};
 use crate::linalg::dot;
@@ -135,34 +136,36 @@ impl<'a, T: Float, const K: usize> Lazy<'a, T, K> {
     /// Makes the stored states the true ones.
     #[inline(never)]
     fn fold(&mut self) {
+        let (frame, centred) = (std::mem::replace(&mut self.frame, Frame::identity()), self.pull_shift > 0.0);
         for Target { stored, multiple, offset, .. } in &mut self.targets {
-            *offset = [0.0; K];
-            for ((state, pull), shift) in stored.iter_mut().zip(&self.pull).zip(&self.setup.scaling.shift) {
-                *state = self
-                    .frame
-                    .restore(from_fn(|k| state[k] + multiple[k] * pull))
-                    .map(super::optimizer::flushed);
-                *offset = from_fn(|k| offset[k] + shift * state[k]);
-            }
-            *multiple = [0.0; K];
+            let multiple = std::mem::replace(multiple, [0.0; K]);
+            with_simd!(_simd => for (state, pull) in stored.iter_mut().zip(&self.pull) {
+                let restored = frame.restore(from_fn(|k| state[k] + multiple[k] * pull));
+                (0..K).for_each(|k| state[k] = flushed(restored[k]));
+            });
+            let terms =
+                stored.iter().zip(&self.setup.scaling.shift).take(if centred { usize::MAX } else { 0 });
+            *offset = terms.fold([0.0; K], |sum, (state, shift)| from_fn(|k| sum[k] + shift * state[k]));
         }
-        self.frame = Frame::identity();
     }
 
     /// Draws a batch and finds its residuals. Returns the sum of their squares.
     #[inline(always)]
     fn measure(&mut self) -> f64 {
         let (setup, mut squares) = (self.setup, 0.0);
-        let centred = setup.options.standardize && setup.options.intercept;
+        let centred = self.pull_shift > 0.0;
         let mut residuals = self.residuals.iter_mut();
         for drawn in &mut self.batch {
-            let row = self.rows.draw(&mut self.draws, setup);
+            let (row, mut upcoming) = self.rows.draw(&mut self.draws, setup);
             let (indices, values) = self.rows.row(row);
-            let lean =
-                if centred { sparse_dot(indices, values, self.pull.as_chunks::<1>().0)[0] } else { 0.0 };
+            let lean = if centred {
+                sparse_dot(indices, values, self.pull.as_chunks::<1>().0, &mut upcoming)[0]
+            } else {
+                0.0
+            };
             *drawn = (row, lean);
             for ((target, y), slot) in self.targets.iter().zip(setup.data.y(row)).zip(&mut residuals) {
-                let sums = sparse_dot(indices, values, &target.stored);
+                let sums = sparse_dot(indices, values, &target.stored, &mut upcoming);
                 let sums =
                     from_fn(|k| sums[k] - target.offset[k] + target.multiple[k] * (lean - self.pull_shift));
                 let residual = self.frame.restore(sums)[0] + target.intercept[0] - y;

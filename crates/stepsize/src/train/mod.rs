@@ -159,24 +159,40 @@ impl Setup<'_> {
         let (mut engine, step_values) = with_storage!(&self.data.x, x => self.engine(x, seed));
         let stride = VALUES_PER_REPORT.div_ceil(((step_values + 32) * self.data.targets) as u64);
         let checkpoints = self.timeline.checkpoints();
-        let mut record = Record::new(self, checkpoints.len());
-        let mut done = 0;
-        'run: for &checkpoint in &checkpoints {
-            while done < checkpoint {
-                observer.report("training", done, self.timeline.steps)?;
-                let end = checkpoint.min(done + stride);
-                if let Err(step) = engine.advance(done..end) {
-                    done = step;
-                    break 'run;
+        let (mut record, mut done) = (Record::new(self), 0);
+        let (mut waiting, mut filling) = (Vec::new(), Vec::new());
+        for group in checkpoints.chunks(record.group()) {
+            let mut fill = || {
+                filling.clear();
+                filling.reserve_exact(group.len() * self.start.len());
+                for &checkpoint in group {
+                    while done < checkpoint {
+                        observer.report("training", done, self.timeline.steps)?;
+                        let end = checkpoint.min(done + stride);
+                        if let Err(step) = engine.advance(done..end) {
+                            done = step;
+                            return Ok(false);
+                        }
+                        done = end;
+                    }
+                    let start = filling.len();
+                    filling.resize(start + self.start.len(), 0.0);
+                    engine.read(done, &mut filling[start..]);
                 }
-                done = end;
-            }
-            record.push(|out| engine.read(done, out));
-            if record.blown_up {
+                Ok::<_, Error>(true)
+            };
+            let sound = rayon::in_place_scope(|scope| {
+                if !waiting.is_empty() {
+                    scope.spawn(|_| record.measure(&waiting));
+                }
+                fill()
+            })?;
+            std::mem::swap(&mut waiting, &mut filling);
+            if !sound || record.blown_up {
                 break;
             }
         }
-        record.measure();
+        record.measure(&waiting);
         if record.losses.len() < checkpoints.len() {
             // Bad data also ends here, and this pass names its cell.
             ColumnStats::gather(&self.data)?;

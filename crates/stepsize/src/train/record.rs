@@ -1,12 +1,17 @@
-//! The loss curve: weights are set aside at each checkpoint and measured together, in one pass.
+//! The loss curve: weights are set aside at each checkpoint and measured in groups, one pass for each,
+//! on other threads while the run goes on.
 
 use super::setup::Setup;
 use crate::Coefficients;
 use crate::linalg::dot;
 use crate::pass::Product;
 
-/// The weights set aside are measured once they hold this many values.
-const WAITING_VALUES: usize = 1 << 22;
+/// A group holds this many checkpoints, unless that would be more than this many values.
+const GROUP: usize = 16;
+const GROUP_VALUES: usize = 1 << 22;
+
+/// With fewer values in X, the whole curve is measured sooner than a thread wakes.
+const BACKGROUND_VALUES: usize = 1 << 17;
 
 /// The loss on all rows of each of several sets of weights, laid end to end.
 pub(super) fn losses(setup: &Setup, weights: &[f64]) -> Vec<f64> {
@@ -24,7 +29,6 @@ pub(super) fn losses(setup: &Setup, weights: &[f64]) -> Vec<f64> {
 
 pub(super) struct Record<'a> {
     setup: &'a Setup<'a>,
-    waiting: Vec<f64>,
     /// The losses measured so far, up to the first that has blown up.
     pub(super) losses: Vec<f64>,
     /// The weights that gave the last of `losses`.
@@ -33,34 +37,27 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn new(setup: &'a Setup<'a>, checkpoints: usize) -> Self {
-        let len = setup.start.len();
-        let waiting = Vec::with_capacity(len * checkpoints.min(WAITING_VALUES.div_ceil(len)));
-        Self { setup, waiting, losses: Vec::new(), weights: setup.start.to_vec(), blown_up: false }
+    pub(super) fn new(setup: &'a Setup<'a>) -> Self {
+        Self { setup, losses: Vec::new(), weights: setup.start.to_vec(), blown_up: false }
     }
 
-    /// Sets aside the weights that `write` gives.
-    pub(super) fn push(&mut self, write: impl FnOnce(&mut [f64])) {
-        let start = self.waiting.len();
-        self.waiting.resize(start + self.weights.len(), 0.0);
-        write(&mut self.waiting[start..]);
-        if self.waiting.len() >= WAITING_VALUES {
-            self.measure();
-        }
+    /// How many checkpoints to measure at once.
+    pub(super) fn group(&self) -> usize {
+        let most = GROUP_VALUES.div_ceil(self.weights.len());
+        if self.setup.data.x.stored() < BACKGROUND_VALUES { most } else { most.min(GROUP) }
     }
 
-    /// Measures all that is set aside.
-    pub(super) fn measure(&mut self) {
-        if self.waiting.is_empty() {
+    /// Measures the weights of some checkpoints, laid end to end.
+    pub(super) fn measure(&mut self, group: &[f64]) {
+        if self.blown_up || group.is_empty() {
             return;
         }
-        let (found, len) = (losses(self.setup, &self.waiting), self.weights.len());
+        let (found, len) = (losses(self.setup, group), self.weights.len());
         let sound = found.iter().take_while(|&&loss| loss.is_finite() && loss <= self.setup.ceiling).count();
         self.losses.extend(&found[..sound]);
         if let Some(last) = sound.checked_sub(1) {
-            self.weights.copy_from_slice(&self.waiting[last * len..][..len]);
+            self.weights.copy_from_slice(&group[last * len..][..len]);
         }
         self.blown_up = sound < found.len();
-        self.waiting.clear();
     }
 }

@@ -5,18 +5,17 @@ use pulp::Simd;
 use super::draws::Draws;
 use super::eager::Batches;
 use super::setup::Setup;
-use crate::kernel::{SparseRows, prefetch, sparse_add, sparse_dot};
+use crate::kernel::{SparseRows, Upcoming, prefetch, sparse_add, sparse_dot};
 use crate::linalg::dot;
 use crate::{Float, Scaling};
 
-impl<T: Float> SparseRows<'_, T> {
-    /// Draws a row's number, and starts to fetch later rows.
+impl<'a, T: Float> SparseRows<'a, T> {
+    /// Draws a row's number, and gives what fetches a later row.
     #[inline(always)]
-    pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> usize {
+    pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> (usize, Upcoming<'a, T>) {
         let row = draws.next();
-        self.fetch(draws.ahead(3), draws.ahead(8));
         prefetch(setup.data.y, draws.ahead(8) * setup.data.targets);
-        row
+        (row, self.upcoming(draws.ahead(3), draws.ahead(8)))
     }
 }
 
@@ -53,11 +52,13 @@ impl<T: Float> Batches for SparseBatches<'_, T> {
         self.sum.fill(0.0);
         let (batch, mut squares) = (setup.timeline.plan.batch, 0.0);
         for _ in 0..batch {
-            let row = self.rows.draw(draws, setup);
+            let (row, mut upcoming) = self.rows.draw(draws, setup);
             let (indices, values) = self.rows.row(row);
             for (target, y) in setup.data.y(row).iter().enumerate() {
                 let (given, sum) = (&self.given[target * width..], &mut self.sum[target * width..]);
-                let residual = sparse_dot(indices, values, given.as_chunks::<1>().0)[0] + given[columns] - y;
+                let residual = sparse_dot(indices, values, given.as_chunks::<1>().0, &mut upcoming)[0]
+                    + given[columns]
+                    - y;
                 let corrected = residual * setup.correction(row);
                 sparse_add(indices, values, None, [corrected], sum.as_chunks_mut().0);
                 sum[columns] += corrected;
