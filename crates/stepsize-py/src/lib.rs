@@ -4,6 +4,7 @@ mod bridge;
 mod data;
 mod files;
 mod plan;
+mod profile;
 mod remote;
 mod solve;
 mod theory;
@@ -17,6 +18,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     files::register(module)?;
     plan::register(module)?;
+    profile::register(module)?;
     remote::register(module)?;
     solve::register(module)?;
     theory::register(module)?;

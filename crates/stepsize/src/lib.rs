@@ -1,23 +1,32 @@
 //! Forecasts SGD on least squares from the data, without training.
 
+mod advise;
 mod curve;
 mod data;
 mod error;
 #[cfg(test)]
 mod fixture;
+mod forecast;
 mod kernel;
 mod linalg;
 mod observe;
 pub mod pass;
 mod plan;
+mod profile;
 mod solve;
 pub mod theory;
 mod train;
 
+pub use advise::{
+    Advice, BatchRow, BatchTable, Cause, Choice, Finding, Gain, Names, Reach, Request, Snippets, Transfer,
+};
 pub use curve::Curve;
 pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
 pub use error::{Error, Result};
+pub use forecast::{Forecast, Objective};
 pub use observe::{Observer, Silent};
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};
+pub use profile::table::{ColumnSize, HeavyRow};
+pub use profile::{Law, Overview, Profile, ProfileMethod, ProfileSettings, StartError};
 pub use solve::{KaczmarzRates, Method, Online, Solution, SolveSettings, SolveStatus, solve};
 pub use train::{Optimizer, Run, RunStatus, TrainSettings, Verified, train, verify};

@@ -8,6 +8,7 @@ mod power_sums;
 mod predict;
 mod product;
 mod residuals;
+mod sample;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,8 @@ pub(crate) use norms::squared_norms;
 pub(crate) use predict::predictions;
 use product::Want;
 pub use product::{Product, ProductSum};
+pub(crate) use sample::Sample;
+pub use sample::{Candidates, Sampler};
 pub(crate) use stage::Stage;
 
 use crate::error::require;
@@ -62,6 +65,8 @@ pub enum Pass {
     Product(Product),
     /// The same, in double precision even if X is single.
     DoubleProduct(Product),
+    /// A bounded sample of the rows.
+    Sample(Sampler),
 }
 
 /// What a [`Pass`] found in some rows.
@@ -73,6 +78,8 @@ pub enum Summary {
     Gram(Vec<f64>),
     /// From [`Pass::Product`].
     Product(ProductSum),
+    /// From [`Pass::Sample`].
+    Sample(Candidates),
 }
 
 impl Pass {
@@ -88,6 +95,7 @@ impl Pass {
             Self::Columns => Summary::Columns(ColumnStats::of(chunk, first_row)?),
             Self::Gram(gram) => Summary::Gram(gram.sum(chunk)?),
             Self::Product(product) => Summary::Product(product.sum(chunk, Want::Gradients)?),
+            Self::Sample(sampler) => Summary::Sample(sampler.pick(chunk, first_row)?),
             Self::DoubleProduct(product) => Summary::Product(product.sum(chunk, Want::DoubleGradients)?),
         })
     }
@@ -100,6 +108,7 @@ impl Summary {
             (Self::Columns(a), Self::Columns(b)) => Self::Columns(a.merge(b)?),
             (Self::Gram(a), Self::Gram(b)) => Self::Gram(add(a, &b)?),
             (Self::Product(a), Self::Product(b)) => Self::Product(a.merge(&b)?),
+            (Self::Sample(a), Self::Sample(b)) => Self::Sample(a.merge(b)),
             _ => return Err(mismatch()),
         })
     }

@@ -30,7 +30,10 @@ pub use verify::{Verified, verify};
 use crate::data::with_storage;
 use crate::kernel::SparseRows;
 use crate::pass::ColumnStats;
-use crate::{Averaging, Coefficients, Curve, Data, Error, Float, Observer, Options, Plan, Result, Storage};
+use crate::{
+    Averaging, Coefficients, Curve, Data, Error, Float, Observer, Options, Plan, Profile, ProfileSettings,
+    Result, Storage,
+};
 
 /// The observer hears from a run after about this many values have been touched.
 const VALUES_PER_REPORT: u64 = 1 << 23;
@@ -207,8 +210,15 @@ impl Setup<'_> {
     }
 
     /// The plan's largest stable rate, where the theory gives one.
-    fn limit(&self, _observer: &dyn Observer) -> Result<Option<f64>> {
-        Ok(None)
+    fn limit(&self, observer: &dyn Observer) -> Result<Option<f64>> {
+        if self.optimizer != Optimizer::default() {
+            return Ok(None);
+        }
+        let settings = ProfileSettings { horizon: 0.0, findings: false };
+        match Profile::with_settings(&self.data, self.options, &settings, observer) {
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            profile => Ok(profile.and_then(|profile| profile.limit(self.timeline.plan)).ok()),
+        }
     }
 
     fn diverged(&self, curve: &Curve, limit: Option<f64>) -> bool {

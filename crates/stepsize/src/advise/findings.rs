@@ -1,0 +1,204 @@
+//! What holds training back, with the forecast gain of mending it.
+
+use serde::{Deserialize, Serialize};
+
+use super::rate::tune;
+use super::search::ROUGH;
+use super::snippets::rounded;
+use crate::profile::Fit;
+use crate::profile::table::{ColumnSize, HeavyRow};
+use crate::{Forecast, Objective, Plan, Profile, Result, Sampling};
+
+/// A finding names at most this many rows or columns in its text.
+const NAMED: usize = 3;
+
+/// What a finding blames.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Cause {
+    /// A few rows lower the stability limit. The mend is to correct or drop them.
+    HeavyRows {
+        /// The rows, the worst first.
+        rows: Vec<HeavyRow>,
+    },
+    /// The columns differ in scale or lie far from zero. The mend is to standardise them.
+    Scales {
+        /// The column of least root mean square.
+        smallest: ColumnSize,
+        /// The column of greatest root mean square.
+        largest: ColumnSize,
+    },
+    /// Some columns never change. Dropping them changes no prediction.
+    ConstantColumns {
+        /// Their numbers, from 0.
+        columns: Vec<usize>,
+    },
+    /// The budget ends well short of the best loss. The mend is to solve directly.
+    Budget,
+}
+
+/// A figure before and after a mend, at the same batch size and budget, each with its best rate.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Gain {
+    /// The stability limit at batch 1.
+    pub max_lr: [f64; 2],
+    /// The final loss above the best, as a share of the best loss (or, if that is near zero, of
+    /// the loss at the start).
+    pub excess: [f64; 2],
+    /// Whether `excess` is a share of the loss at the start.
+    pub of_initial_loss: bool,
+}
+
+/// One thing that holds training back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// What it is.
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// What mending it would bring, where that can be forecast.
+    pub gain: Option<Gain>,
+}
+
+/// How the user refers to rows and columns.
+pub struct Names<'a> {
+    /// Turns a row's number into, say, `line 24069`.
+    pub row: &'a dyn Fn(u64) -> String,
+    /// Turns a column's number into, say, `column "y"`.
+    pub column: &'a dyn Fn(usize) -> String,
+}
+
+impl Default for Names<'_> {
+    fn default() -> Self {
+        Self { row: &|row| format!("row {row}"), column: &|column| format!("column {column}") }
+    }
+}
+
+pub(super) fn find(profile: &Profile, plan: &Plan, forecast: &Forecast) -> Result<Vec<Finding>> {
+    let (Some(table), overview) = (&profile.table, profile.summary()) else { return Ok(Vec::new()) };
+    let of_initial_loss = overview.best_loss <= 1e-6 * overview.initial_loss;
+    let share = |fit: &Fit, excess: f64| {
+        excess
+            / if of_initial_loss { fit.overview.initial_loss } else { fit.overview.best_loss }
+                .max(f64::MIN_POSITIVE)
+    };
+    let single = Plan { sampling: Sampling::Iid, ..Plan::new(1.0, 1, 1) };
+    let (limit, excess) = (
+        profile.limit(&single)?,
+        share(&profile.fit, (forecast.curve.final_loss - overview.best_loss).max(0.0)),
+    );
+    let gain = |mended: &Fit| -> Result<Gain> {
+        let sampling = if plan.sampling == Sampling::RowNorm { Sampling::Iid } else { plan.sampling };
+        let plan =
+            Plan { batch: plan.batch.min(mended.overview.rows.unwrap_or(1)), sampling, ..plan.clone() };
+        let after = share(mended, tune(mended, &plan, Objective::Loss, None, ROUGH)?.excess);
+        Ok(Gain { max_lr: [limit, mended.limit(&single)?], excess: [excess, after], of_initial_loss })
+    };
+
+    let mut findings = Vec::new();
+    let without = table.without_heavy_rows.as_ref().map(gain).transpose()?;
+    if !table.heavy_rows.is_empty() && without.is_none_or(|gain| gain.max_lr[1] > 1.5 * limit) {
+        findings.push(Finding { cause: Cause::HeavyRows { rows: table.heavy_rows.clone() }, gain: without });
+    }
+    if let (Some(standardized), Some([smallest, largest])) = (&table.standardized, table.extremes) {
+        let gain = gain(standardized)?;
+        if gain.excess[1] < 0.7 * excess && excess > 1e-4 {
+            findings.push(Finding { cause: Cause::Scales { smallest, largest }, gain: Some(gain) });
+        }
+    }
+    if table.options.intercept && !table.constant_columns.is_empty() {
+        findings.push(Finding {
+            cause: Cause::ConstantColumns { columns: table.constant_columns.clone() },
+            gain: None,
+        });
+    }
+    if excess > 0.05 && findings.iter().all(|finding| finding.gain.is_none_or(|gain| gain.excess[1] > 0.05)) {
+        let gain = Gain { max_lr: [limit; 2], excess: [excess, 0.0], of_initial_loss };
+        findings.push(Finding { cause: Cause::Budget, gain: Some(gain) });
+    }
+    Ok(findings)
+}
+
+impl Finding {
+    /// The finding in plain words.
+    pub fn describe(&self, names: &Names) -> String {
+        let gain = self.gain.map(Gain::describe).unwrap_or_default();
+        match &self.cause {
+            Cause::HeavyRows { rows } => {
+                let mut distinct = rows.clone();
+                distinct.dedup_by_key(|row| row.rare.map_or(Err(row.row), |_| Ok(row.column)));
+                let examples = list(distinct.iter().map(|row| describe_row(row, names)), "; ");
+                let (count, them) = if rows.len() == 1 {
+                    ("One row lowers".into(), "it")
+                } else {
+                    (format!("{} rows lower", rows.len()), "them")
+                };
+                let limit = self.gain.map_or(String::new(), |Gain { max_lr: [before, after], .. }| {
+                    format!(
+                        " Without {them} the limit at batch 1 is {} times higher, and {gain}.",
+                        rounded(after / before, 2)
+                    )
+                });
+                format!("{count} the stable rate: {examples}.{limit}")
+            }
+            Cause::Scales { smallest, largest } => {
+                let size = |column: &ColumnSize| {
+                    format!("{} in {}", rounded(column.size, 2), (names.column)(column.column))
+                };
+                let cause = match largest.size > 10.0 * smallest.size {
+                    true => format!(
+                        "The columns are on very different scales, from {} to {}",
+                        size(smallest),
+                        size(largest)
+                    ),
+                    false => format!("The columns are not centred at a size of 1 (up to {})", size(largest)),
+                };
+                format!("{cause}. Standardised, {gain}.")
+            }
+            Cause::ConstantColumns { columns } => {
+                let named = list(columns.iter().map(|&column| (names.column)(column)), ", ");
+                format!(
+                    "Constant, and so of no use beside the intercept: {named}. Dropping that changes no prediction."
+                )
+            }
+            Cause::Budget => {
+                let left = self.gain.map(|gain| gain.share(0)).unwrap_or_default();
+                format!(
+                    "This budget ends {left}, as SGD is slow along flat directions. `solve` reaches the best loss directly."
+                )
+            }
+        }
+    }
+}
+
+impl Gain {
+    fn percent(self, side: usize) -> String {
+        format!("{}%", rounded(100.0 * self.excess[side], 2))
+    }
+
+    fn share(self, side: usize) -> String {
+        format!(
+            "{} {}",
+            self.percent(side),
+            if self.of_initial_loss { "of the starting loss above the best" } else { "above the best loss" }
+        )
+    }
+
+    fn describe(self) -> String {
+        format!("this budget ends {}, against {} now", self.share(1), self.percent(0))
+    }
+}
+
+fn describe_row(row: &HeavyRow, names: &Names) -> String {
+    let (place, column) = ((names.row)(row.row), (names.column)(row.column));
+    match row.rare {
+        Some(1) => format!("{place} is the only one with {column}"),
+        Some(count) => format!("{place} is one of only {count} with {column}"),
+        None => format!("{place} is {} standard deviations out in {column}", rounded(row.deviations, 2)),
+    }
+}
+
+/// The first few items, and how many more there are.
+fn list(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
+    let more = items.len().checked_sub(NAMED).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    items.take(NAMED).chain(more).collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,179 @@
+//! The search over batch size, schedule, momentum and averaging.
+
+use rayon::prelude::*;
+
+use super::rate::{HEADROOM, Tuned, tune};
+use super::{Choice, Request};
+use crate::profile::Fit;
+use crate::{Averaging, Plan, Result, Schedule};
+
+/// The precision of rates, on a log axis: while comparing plans, and for the one that is advised.
+pub(super) const ROUGH: f64 = 0.12;
+pub(super) const FINE: f64 = 0.02;
+
+/// The largest batch tried where there are no rows to bound it.
+const LARGEST_BATCH: u64 = 1 << 16;
+
+const MOMENTA: [f64; 6] = [0.0, 0.5, 0.8, 0.9, 0.97, 0.99];
+
+/// Knots of a free-form schedule.
+const KNOTS: usize = 12;
+
+/// Powers of `ratio` below the number of rows, then that number.
+pub(super) fn batch_sizes(fit: &Fit, ratio: u64) -> Vec<u64> {
+    let most = fit.overview.rows.unwrap_or(LARGEST_BATCH);
+    let powers = std::iter::successors(Some(1_u64), |batch| batch.checked_mul(ratio));
+    powers.take_while(|&batch| batch < most).chain([most]).collect()
+}
+
+pub(super) struct Search<'a> {
+    pub fit: &'a Fit,
+    pub request: &'a Request,
+}
+
+impl Search<'_> {
+    /// The best plan that keeps what the request gives.
+    pub fn run(&self) -> Result<Plan> {
+        let request = self.request;
+        let base = request.template(self.fit)?;
+        let batches = request.batch.map_or_else(|| batch_sizes(self.fit, 4), |batch| vec![batch]);
+        let momenta: &[f64] = if request.chooses(&request.momentum) { &[0.0, 0.9] } else { &[base.momentum] };
+        let starts = batches.iter().flat_map(|&batch| momenta.iter().map(move |&momentum| (batch, momentum)));
+        let mut seen = self.tune_all(
+            starts.map(|(batch, momentum)| (Plan { batch, momentum, ..base.clone() }, None)).collect(),
+        )?;
+
+        // Vary one choice at a time, around both the lowest loss and the plan that is preferred.
+        for _ in 0..8 {
+            let mut fresh: Vec<(Plan, Option<f64>)> = Vec::new();
+            for centre in [lowest(&seen), self.preferred(&seen)] {
+                for plan in self.neighbours(&centre.plan) {
+                    let same = |other: &Plan| Plan { lr: plan.lr, ..other.clone() } == plan;
+                    if !seen.iter().any(|old| same(&old.plan)) && !fresh.iter().any(|new| same(&new.0)) {
+                        let scale = plan.batch as f64 / centre.plan.batch as f64 * (1.0 - plan.momentum)
+                            / (1.0 - centre.plan.momentum);
+                        fresh.push((plan, Some(centre.plan.lr * scale)));
+                    }
+                }
+            }
+            if fresh.is_empty() {
+                break;
+            }
+            seen.extend(self.tune_all(fresh)?);
+        }
+        let chosen = &self.preferred(&seen).plan;
+        let best = tune(self.fit, chosen, request.objective, Some(chosen.lr), FINE)?;
+        Ok(if request.free_form { self.free_form(best)? } else { best.plan })
+    }
+
+    /// Tunes each plan from its guess. Plans that cannot be run are left out, unless all are such.
+    fn tune_all(&self, plans: Vec<(Plan, Option<f64>)>) -> Result<Vec<Tuned>> {
+        let tuned =
+            plans.par_iter().map(|(plan, guess)| tune(self.fit, plan, self.request.objective, *guess, ROUGH));
+        let (good, bad): (Vec<_>, Vec<_>) = tuned.collect::<Vec<_>>().into_iter().partition(Result::is_ok);
+        let all_first = plans.iter().all(|plan| plan.1.is_none());
+        if good.is_empty() && all_first { bad } else { good }.into_iter().collect()
+    }
+
+    fn neighbours(&self, plan: &Plan) -> Vec<Plan> {
+        let (request, mut plans) = (self.request, Vec::new());
+        if request.batch.is_none() {
+            let sizes = batch_sizes(self.fit, 2);
+            plans.extend(beside(&sizes, &plan.batch).map(|batch| Plan { batch, ..plan.clone() }));
+        }
+        if request.chooses(&request.momentum) {
+            let momenta = beside(&MOMENTA, &plan.momentum).chain([0.0]);
+            plans.extend(momenta.map(|momentum| Plan { momentum, ..plan.clone() }));
+        }
+        let wsd = |decay| Schedule::WarmupStableDecay { warmup: 0.0, decay };
+        let schedules = match &request.schedule {
+            Some(given) => vec![given.clone()],
+            None => vec![Schedule::Linear, Schedule::Constant, Schedule::Cosine, wsd(0.2), wsd(0.05)],
+        };
+        plans.extend(schedules.iter().map(|schedule| Plan {
+            schedule: schedule.clone(),
+            averaging: Averaging::None,
+            ..plan.clone()
+        }));
+        match request.averaging {
+            Some(Choice::Given(averaging)) => plans.iter_mut().for_each(|plan| plan.averaging = averaging),
+            _ if request.chooses(&request.averaging) => {
+                // Averaging does the work of a decay, so it goes with a constant rate.
+                let schedule = request.schedule.clone().unwrap_or(Schedule::Constant);
+                let tails = [0.5, 0.15, 0.03].map(Averaging::Tail);
+                plans.extend(tails.map(|averaging| Plan {
+                    schedule: schedule.clone(),
+                    averaging,
+                    ..plan.clone()
+                }));
+            }
+            _ => {}
+        }
+        plans
+    }
+
+    /// Among the plans within the slack of the lowest: the one of least cost, then the simplest.
+    /// With a budget of rows the cost is the steps, and with a budget of steps it is the rows.
+    fn preferred<'s>(&self, seen: &'s [Tuned]) -> &'s Tuned {
+        let (best, overview) = (lowest(seen), &self.fit.overview);
+        let scale = match self.request.objective {
+            crate::Objective::Loss => {
+                (overview.best_loss + best.excess).min(overview.initial_loss - overview.best_loss)
+            }
+            crate::Objective::ErrorNorm => best.excess,
+        };
+        let enough = best.excess + self.request.slack * scale.max(0.0) + 1e-14 * overview.initial_loss;
+        let rank = |tuned: &Tuned| {
+            let plan = &tuned.plan;
+            let cost = if plan.steps.is_some() { plan.batch } else { u64::MAX - plan.batch };
+            let parts = u8::from(plan.momentum > 0.0) + u8::from(plan.averaging != Averaging::None);
+            (cost, parts, !matches!(plan.schedule, Schedule::Constant | Schedule::Linear))
+        };
+        let good = seen.iter().filter(|tuned| tuned.excess <= enough);
+        good.min_by(|a, b| rank(a).cmp(&rank(b)).then(a.excess.total_cmp(&b.excess))).unwrap_or(best)
+    }
+
+    /// Improves a plan by moving the knots of a piecewise linear schedule, one at a time.
+    fn free_form(&self, start: Tuned) -> Result<Plan> {
+        let timeline = start.plan.timeline(self.fit.overview.rows)?;
+        let (warmup, highest) = (start.plan.warmup, HEADROOM * self.fit.safe_limit(&start.plan)?);
+        let (steps, objective) = (timeline.steps - warmup, self.request.objective);
+        let count = (KNOTS as u64).min(steps);
+        let mut rates: Vec<f64> =
+            (0..count).map(|i| timeline.rate(warmup + i * (steps - 1) / (count - 1).max(1))).collect();
+        let plan = |rates: &[f64]| {
+            let lr = rates.iter().copied().fold(0.0, f64::max);
+            Plan {
+                lr,
+                schedule: Schedule::Custom(rates.iter().map(|rate| rate / lr).collect()),
+                ..start.plan.clone()
+            }
+        };
+        let mut excess = self.fit.excess(&plan(&rates), objective)?;
+        for stride in [2.0_f64, 2.0, 2.0, 1.4, 1.4, 1.4, 1.15, 1.15, 1.15, 1.05, 1.05] {
+            for knot in 0..rates.len() {
+                let attempt = |factor: f64| {
+                    let mut moved = rates.clone();
+                    moved[knot] = (moved[knot] * factor).min(highest);
+                    self.fit.excess(&plan(&moved), objective).map(|excess| (moved, excess))
+                };
+                for moved in <[_; 2]>::from(rayon::join(|| attempt(stride), || attempt(stride.recip()))) {
+                    if let Some(better) = Some(moved?).filter(|moved| moved.1 < excess) {
+                        (rates, excess) = better;
+                    }
+                }
+            }
+        }
+        Ok(if excess < start.excess { plan(&rates) } else { start.plan })
+    }
+}
+
+fn lowest(seen: &[Tuned]) -> &Tuned {
+    seen.iter().min_by(|a, b| a.excess.total_cmp(&b.excess)).expect("a search starts with at least one plan")
+}
+
+/// The entries of a list just before and after `value`.
+fn beside<T: Copy + PartialEq>(list: &[T], value: &T) -> impl Iterator<Item = T> {
+    let place = list.iter().position(|entry| entry == value).unwrap_or(0);
+    [place.wrapping_sub(1), place + 1].into_iter().filter_map(|place| list.get(place).copied())
+}

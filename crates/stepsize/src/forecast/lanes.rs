@@ -1,0 +1,180 @@
+//! Tiny vectors and matrices, one for each of eight eigenvalues at a time.
+//!
+//! All of it is inlined into code that `pulp` compiles for the processor at hand.
+
+use std::array::from_fn;
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const WIDTH: usize = 8;
+
+/// One number for each of eight eigenvalues.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+#[repr(align(64))]
+pub(crate) struct Lanes(pub [f64; WIDTH]);
+
+impl Lanes {
+    pub const ZERO: Self = Self([0.0; WIDTH]);
+    pub const ONE: Self = Self([1.0; WIDTH]);
+
+    /// Groups values in eights, padding with zeros.
+    pub fn pack(values: impl IntoIterator<Item = f64>) -> Vec<Self> {
+        let values: Vec<f64> = values.into_iter().collect();
+        values.chunks(WIDTH).map(|chunk| Self(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0)))).collect()
+    }
+
+    #[inline(always)]
+    pub fn splat(value: f64) -> Self {
+        Self([value; WIDTH])
+    }
+
+    #[inline(always)]
+    pub fn zip(mut self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        for i in 0..WIDTH {
+            self.0[i] = combine(self.0[i], other.0[i]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
+
+    /// The sum of the products of two lists, lane by lane.
+    #[inline(always)]
+    pub fn dot(a: &[Self], b: &[Self]) -> Self {
+        let mut sum = Self::ZERO;
+        for (&a, &b) in a.iter().zip(b) {
+            sum += a * b;
+        }
+        sum
+    }
+}
+
+macro_rules! lane_operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl $operator for Lanes {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.zip(other, f64::$method)
+            }
+        }
+
+        impl $operator<f64> for Lanes {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.zip(Self::splat(other), f64::$method)
+            }
+        }
+    )*};
+}
+lane_operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl AddAssign for Lanes {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// An `R` x `C` matrix for each lane.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Small<const R: usize, const C: usize>(pub [[Lanes; C]; R]);
+
+pub(crate) type Square<const N: usize> = Small<N, N>;
+pub(crate) type Column<const N: usize> = Small<N, 1>;
+
+impl<const R: usize, const C: usize> Small<R, C> {
+    pub const ZERO: Self = Self([[Lanes::ZERO; C]; R]);
+
+    #[inline(always)]
+    fn build(entry: impl Fn(usize, usize) -> Lanes) -> Self {
+        let mut out = Self::ZERO;
+        for i in 0..R {
+            for j in 0..C {
+                out.0[i][j] = entry(i, j);
+            }
+        }
+        out
+    }
+
+    #[inline(always)]
+    pub fn transposed(&self) -> Small<C, R> {
+        Small::build(
+            #[inline(always)]
+            |i, j| self.0[j][i],
+        )
+    }
+
+    #[inline(always)]
+    pub fn times<const K: usize>(&self, right: &Small<C, K>) -> Small<R, K> {
+        Small::build(
+            #[inline(always)]
+            |i, j| {
+                let mut sum = self.0[i][0] * right.0[0][j];
+                for k in 1..C {
+                    sum += self.0[i][k] * right.0[k][j];
+                }
+                sum
+            },
+        )
+    }
+
+    /// `self inner selfᵀ`.
+    #[inline(always)]
+    pub fn sandwich(&self, inner: &Square<C>) -> Square<R> {
+        self.times(inner).times(&self.transposed())
+    }
+
+    /// `self otherᵀ`, made symmetric.
+    #[inline(always)]
+    pub fn outer(&self, other: &Self) -> Square<R> {
+        let product = self.times(&other.transposed());
+        (product + product.transposed()) * Lanes::splat(0.5)
+    }
+
+    /// The entry that belongs to the weights themselves.
+    #[inline(always)]
+    pub fn first(&self) -> Lanes {
+        self.0[0][0]
+    }
+}
+
+impl<const R: usize, const C: usize> Add for Small<R, C> {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] + other.0[i][j],
+        )
+    }
+}
+
+impl<const R: usize, const C: usize> Sub for Small<R, C> {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] - other.0[i][j],
+        )
+    }
+}
+
+impl<const R: usize, const C: usize> Mul<Lanes> for Small<R, C> {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, factor: Lanes) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] * factor,
+        )
+    }
+}

@@ -1,0 +1,200 @@
+//! A profile and a plan give the expected loss curve.
+
+mod feedback;
+pub(crate) mod lanes;
+mod moments;
+mod pacing;
+mod span;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::require;
+use crate::plan::check_batch_and_momentum;
+use crate::profile::Fit;
+use crate::{Curve, Error, Plan, Profile, ProfileMethod, Result, Sampling};
+use feedback::Setting;
+use moments::Reading;
+use span::Rule;
+
+/// How much the residuals may change within a block of steps: for a Gaussian model, which is
+/// exact; for real rows; and in a search, which only compares.
+const EXACT_PACE: f64 = 0.015;
+const PACE: f64 = 0.08;
+const SEARCH_PACE: f64 = 0.2;
+
+/// The expected course of a plan.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    /// The expected loss: at each point the best loss, plus the bias, plus the noise.
+    #[serde(flatten)]
+    pub curve: Curve,
+    /// The excess loss of the mean weights: what a run without gradient noise would have.
+    pub bias: Vec<f64>,
+    /// The excess loss that gradient noise adds.
+    pub noise: Vec<f64>,
+    /// The expected squared distance from the nearest optimum, where the profile knows it.
+    pub error_norm: Option<Vec<f64>>,
+    /// Whether the run blows up, or ends at a rate past the limit and so would if it went on.
+    pub diverges: bool,
+    /// The largest stable rate for the plan's batch, momentum and sampling.
+    pub max_lr: f64,
+}
+
+/// What a search minimises.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Objective {
+    /// The expected final loss.
+    #[default]
+    Loss,
+    /// The expected final squared distance from the optimum.
+    ErrorNorm,
+}
+
+impl Fit {
+    fn setting(&self, plan: &Plan) -> Result<Setting<'_>> {
+        check_batch_and_momentum(plan.batch, plan.momentum)?;
+        let (model, batch) = (&self.model, plan.batch as f64);
+        let rule = Rule { momentum: plan.momentum, nesterov: plan.nesterov };
+        let setting = Setting {
+            model,
+            coupling: &model.uniform,
+            rule,
+            noise_share: batch.recip(),
+            epoch_coupling: 0.0,
+            epoch: None,
+        };
+        Ok(match (plan.sampling, self.overview.rows) {
+            (Sampling::RowNorm, _) => {
+                let refusal = || {
+                    Error::NotCovered("row-norm sampling on a spectrum, which has no rows to weigh".into())
+                };
+                Setting { coupling: model.row_norm.as_ref().ok_or_else(refusal)?, ..setting }
+            }
+            (Sampling::Shuffle, Some(rows)) => {
+                require!(
+                    plan.batch <= rows,
+                    "batch is {} but there are only {rows} rows to shuffle",
+                    plan.batch
+                );
+                let epoch_coupling = self.shuffled / (rows - 1).max(1) as f64;
+                let noise_share =
+                    if rows > 1 { (1.0 - epoch_coupling * (batch - 1.0)).max(0.0) / batch } else { 0.0 };
+                Setting {
+                    noise_share,
+                    epoch_coupling,
+                    epoch: Some(rows / plan.batch).filter(|&steps| steps > 1),
+                    ..setting
+                }
+            }
+            _ => setting,
+        })
+    }
+
+    pub(crate) fn limit(&self, plan: &Plan) -> Result<f64> {
+        Ok(self.setting(plan)?.limit(30))
+    }
+
+    /// The limit for rows drawn with replacement, which shuffling only raises; but for a full batch, its own.
+    pub(crate) fn safe_limit(&self, plan: &Plan) -> Result<f64> {
+        let partial = plan.sampling == Sampling::Shuffle && Some(plan.batch) != self.overview.rows;
+        self.limit(&Plan { sampling: if partial { Sampling::Iid } else { plan.sampling }, ..plan.clone() })
+    }
+
+    /// One reading at each stop, or at the end alone, as far as the run gets.
+    fn readings(&self, plan: &Plan, stops: Option<&[u64]>, pace: f64) -> Result<Vec<Reading>> {
+        let timeline = plan.timeline(self.overview.rows)?;
+        let walk = pacing::walk(self.setting(plan)?, timeline, stops.unwrap_or(&[timeline.steps]), pace);
+        let time = walk.time / (1.0 - plan.momentum);
+        let finished = walk.readings.len() == stops.map_or(1, <[u64]>::len);
+        if finished
+            && self.resolved.is_some_and(|resolved| time > 1.25 * resolved)
+            && timeline.peak_rate() < self.limit(plan)?
+        {
+            let epochs = timeline.steps as f64 * plan.batch as f64 / self.overview.rows.unwrap_or(1) as f64;
+            return Err(Error::NotCovered(format!(
+                "a run this long on this profile of wide data; profile it again with a horizon of {:.0} epochs, or shorten the run",
+                epochs.ceil()
+            )));
+        }
+        Ok(walk.readings)
+    }
+
+    /// The final value of the objective above its least, fast and to about 1%; infinite on a blow-up.
+    pub(crate) fn excess(&self, plan: &Plan, objective: Objective) -> Result<f64> {
+        let pace = if self.overview.method == ProfileMethod::Gaussian { PACE } else { SEARCH_PACE };
+        let Some(&last) = self.readings(plan, None, pace)?.first() else { return Ok(f64::INFINITY) };
+        let excess = match (objective, self.model.bias.distance_floor) {
+            (Objective::Loss, _) => self.frozen_loss() + last.bias + last.noise,
+            (Objective::ErrorNorm, Some(_)) => last.distance,
+            (Objective::ErrorNorm, None) => {
+                return Err(Error::NotCovered("the error norm of wide or numerically singular data".into()));
+            }
+        };
+        Ok(if excess.is_nan() { f64::INFINITY } else { excess })
+    }
+
+    /// The same for the loss of a run without gradient noise.
+    pub(crate) fn noiseless_excess(&self, plan: &Plan) -> Result<f64> {
+        let setting = Setting { noise_share: 0.0, epoch: None, ..self.setting(plan)? };
+        let timeline = plan.timeline(self.overview.rows)?;
+        let walk = pacing::walk(setting, timeline, &[timeline.steps], 1.0);
+        Ok(walk.readings.first().map_or(f64::INFINITY, |last| self.frozen_loss() + last.bias))
+    }
+
+    /// The excess loss in modes too flat for any run to move.
+    fn frozen_loss(&self) -> f64 {
+        (self.model.bias.floor - self.overview.best_loss).max(0.0)
+    }
+
+    pub(crate) fn forecast(&self, plan: &Plan) -> Result<Forecast> {
+        let timeline = plan.timeline(self.overview.rows)?;
+        let steps = timeline.checkpoints();
+        let pace = if self.overview.method == ProfileMethod::Gaussian { EXACT_PACE } else { PACE };
+        let readings = self.readings(plan, Some(&steps), pace)?;
+        let series =
+            |value: &dyn Fn(&Reading) -> f64| Curve::new(steps.clone(), readings.iter().map(value).collect());
+        let curve = series(&|at| self.model.bias.floor + at.bias + at.noise);
+        let max_lr = self.limit(plan)?;
+        Ok(Forecast {
+            bias: series(&|at| self.frozen_loss() + at.bias).loss,
+            noise: series(&|at| at.noise).loss,
+            error_norm: self.model.bias.distance_floor.map(|floor| series(&|at| floor + at.distance).loss),
+            diverges: curve.final_loss.is_infinite()
+                || timeline.rate(timeline.steps - 1) > max_lr
+                || timeline.peak_rate() > max_lr && curve.final_loss > self.overview.initial_loss,
+            curve,
+            max_lr,
+        })
+    }
+}
+
+impl Profile {
+    /// The largest constant rate that is stable in mean square, for rows drawn with replacement
+    /// and heavy-ball momentum.
+    pub fn max_lr(&self, batch: u64, momentum: f64) -> Result<f64> {
+        self.limit(&Plan { momentum, sampling: Sampling::Iid, ..Plan::new(1.0, batch, 1) })
+    }
+
+    /// The largest stable constant rate for a plan's batch, momentum and sampling.
+    pub fn limit(&self, plan: &Plan) -> Result<f64> {
+        self.fit.limit(plan)
+    }
+
+    /// The expected course of a plan. The cost follows how much the loss and the rate change, and
+    /// not the number of steps.
+    pub fn forecast(&self, plan: &Plan) -> Result<Forecast> {
+        self.fit.forecast(plan)
+    }
+
+    /// The excess loss at which the plan's `lr`, held constant and without averaging, settles for
+    /// rows drawn with replacement; infinite past the limit. Shuffled epochs settle lower.
+    pub fn noise_ball(&self, plan: &Plan) -> Result<f64> {
+        require!(
+            plan.lr.is_finite() && plan.lr > 0.0,
+            "lr is {}; the rate must be positive and finite",
+            plan.lr
+        );
+        Ok(self.fit.setting(plan)?.noise_ball(plan.lr).unwrap_or(f64::INFINITY))
+    }
+}

@@ -1,0 +1,180 @@
+//! A bounded, weighted sample of the rows that is sure to hold the extreme ones.
+//!
+//! This is priority sampling (Duffield, Lund and Thorup). Each row's chance comes from its number,
+//! so the sample does not depend on how the rows are cut into chunks.
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::SplitMix64;
+use serde::{Deserialize, Serialize};
+
+use super::{Pass, Product, Source, Summary, check_width, mismatch, squared_norms};
+use crate::data::with_storage;
+use crate::{Data, Float, Matrix, Result, Scaling, Storage};
+
+/// Rows are scored in blocks of about this many values, which stay in cache between the scores.
+const BLOCK_VALUES: usize = 1 << 17;
+
+/// Which rows to favour. Each measure is scaled to a mean of about 1.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sampler {
+    pub(crate) size: usize,
+    /// Favours rows that are long after this scaling.
+    pub(crate) metric: Scaling,
+    /// Favours rows with large outputs of the models without a target, and large residuals of
+    /// those with one.
+    pub(crate) models: Product,
+    pub(crate) misfit_scale: f64,
+}
+
+/// One row, with what decides its place in the sample.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Candidate {
+    row: u64,
+    weight: f64,
+    score: f64,
+    priority: f64,
+    y: Vec<f64>,
+    /// Empty for a dense row.
+    indices: Vec<u32>,
+    values: Vec<f64>,
+}
+
+/// The rows of highest priority, in falling order: one more than the sample keeps.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Candidates {
+    size: usize,
+    rows: Vec<Candidate>,
+}
+
+impl Candidates {
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.rows.extend(other.rows);
+        self.rows.sort_by(|a, b| b.priority.total_cmp(&a.priority));
+        self.rows.truncate(self.size + 1);
+        self
+    }
+}
+
+impl Sampler {
+    pub(super) fn pick(&self, chunk: &Data, first_row: u64) -> Result<Candidates> {
+        check_width(self.metric.scale.len(), chunk.x.columns())?;
+        let scores = with_storage!(&chunk.x, x => self.scores(x, chunk));
+        let priority = |i: usize| {
+            let chance = 1.0 - SplitMix64::seed_from_u64(first_row + i as u64).random::<f64>();
+            (chunk.weight(i) * scores[i] / chance, i)
+        };
+        let mut ranked: Vec<_> =
+            (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0).map(priority).collect();
+        if ranked.len() > self.size + 1 {
+            ranked.select_nth_unstable_by(self.size, |a, b| b.0.total_cmp(&a.0));
+            ranked.truncate(self.size + 1);
+        }
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let candidate = |(priority, i): (f64, usize)| {
+            let (mut indices, mut values) =
+                (Vec::new(), Vec::with_capacity(chunk.x.slice(i..i + 1).stored()));
+            chunk.x.for_each_in_row(i, |_, value| values.push(value));
+            if chunk.x.is_sparse() {
+                chunk.x.for_each_in_row(i, |j, _| indices.push(j as u32));
+            }
+            let (row, weight, y) = (first_row + i as u64, chunk.weight(i), chunk.y(i).to_vec());
+            Candidate { row, weight, score: scores[i], priority, y, indices, values }
+        };
+        Ok(Candidates { size: self.size, rows: ranked.into_iter().map(candidate).collect() })
+    }
+
+    fn scores<T: Float>(&self, x: &Storage<T>, chunk: &Data) -> Vec<f64> {
+        let Product { coef, intercept, target } = &self.models;
+        let coef: Vec<T> = coef.iter().map(|&w| T::from_f64(w)).collect();
+        let height =
+            if chunk.x.is_sparse() { x.rows.max(1) } else { ((BLOCK_VALUES - 1) / x.columns).clamp(1, 4096) };
+        let (mut scores, mut outputs) =
+            (Vec::with_capacity(x.rows), vec![T::default(); height * intercept.len()]);
+        for start in (0..x.rows).step_by(height) {
+            let rows = start..x.rows.min(start + height);
+            let lengths = squared_norms(&chunk.slice(rows.clone()), &self.metric, 0.0);
+            if !intercept.is_empty() {
+                x.slice(rows.clone()).times(
+                    &coef,
+                    intercept.len(),
+                    &mut outputs[..rows.len() * intercept.len()],
+                );
+            }
+            scores.extend(rows.zip(lengths).map(|(i, length)| {
+                let (mut reach, mut misfit) = (0.0, 0.0);
+                for (k, &output) in
+                    outputs[(i - start) * intercept.len()..][..intercept.len()].iter().enumerate()
+                {
+                    let output = output.into() + intercept[k];
+                    match target[k] {
+                        Some(t) => misfit += (output - chunk.y(i)[t]).powi(2),
+                        None => reach += output * output,
+                    }
+                }
+                let score =
+                    2.0 + length * length + reach * reach + misfit * self.misfit_scale * (1.0 + reach);
+                if score.is_finite() { score } else { 2.0 }
+            }));
+        }
+        scores
+    }
+
+    /// Draws the sample from a whole source of total weight `weight`.
+    pub(crate) fn gather(self, source: &dyn Source, weight: f64) -> Result<Sample> {
+        let columns = self.metric.scale.len();
+        let Summary::Sample(Candidates { size, mut rows }) = source.sweep(&Pass::Sample(self))? else {
+            return Err(mismatch());
+        };
+        let threshold = rows.get(size).map_or(0.0, |row| row.priority);
+        rows.truncate(size);
+        rows.sort_by_key(|row| row.row);
+        let sparse = rows.iter().any(|row| row.values.len() < columns);
+        let mut sample =
+            Sample { columns, starts: if sparse { vec![0] } else { Vec::new() }, ..Sample::default() };
+        sample.values.reserve(rows.iter().map(|row| row.values.len()).sum());
+        for row in rows {
+            sample.rows.push(row.row);
+            sample.own_mass.push(row.weight / weight);
+            sample.mass.push(row.weight.max(threshold / row.score) / weight);
+            sample.y.extend(row.y);
+            sample.values.extend(&row.values);
+            if sparse {
+                sample.indices.extend(if row.indices.is_empty() {
+                    (0..row.values.len() as u32).collect()
+                } else {
+                    row.indices
+                });
+                sample.starts.push(sample.values.len());
+            }
+        }
+        Ok(sample)
+    }
+}
+
+/// Some rows that stand for all.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Sample {
+    /// Their numbers in the whole data.
+    pub rows: Vec<u64>,
+    /// Each one's share of the total weight.
+    pub own_mass: Vec<f64>,
+    /// The share of the total weight that each stands for.
+    pub mass: Vec<f64>,
+    pub y: Vec<f64>,
+    columns: usize,
+    /// Empty if the rows are dense.
+    starts: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl Sample {
+    /// The features.
+    pub fn x(&self) -> Result<Matrix<'_>> {
+        if self.starts.is_empty() {
+            Matrix::row_major(&self.values, self.rows.len(), self.columns)
+        } else {
+            Matrix::csr(&self.starts, &self.indices, &self.values, self.columns)
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! Finds the few patterns of squared residuals over the rows that matter, and how noise couples them.
+//!
+//! Row j's noise reaches row i through (zᵢᵀ Φ zⱼ)², Φ being the decay of the modes. That kernel is
+//! exact between heavy rows and keeps its diagonal Σ zᵢₐ² zⱼₐ² φₐ² elsewhere. As it is symmetric,
+//! projecting it on its Krylov vectors from the flat pattern keeps the loss right for any drive.
+
+use faer::{Mat, MatRef};
+
+use super::grid::Grid;
+use super::model::{Coupling, Forms};
+use super::view::{HeavyRows, Mode};
+use crate::Result;
+use crate::forecast::lanes::Lanes;
+use crate::linalg::{product, symmetric_eigen};
+
+const MOST_CHANNELS: usize = 16;
+
+/// Steps of the Lanczos iteration that finds the least stable pattern.
+const DEPTH: usize = 20;
+
+/// Patterns whose share of the candidates' energy is below this are left out.
+const NEGLIGIBLE: f64 = 1e-5;
+
+/// The kernel between sampled rows.
+pub(super) struct Kernel<'a> {
+    pub modes: &'a [Mode],
+    /// Each row's squared coordinate in each mode.
+    pub energy: MatRef<'a, f64>,
+    /// The heavy rows' places in the sample.
+    pub heavy: &'a [usize],
+    heavy_energy: Mat<f64>,
+    /// The exact kernel between heavy rows: their pairs (rows) at each node (columns).
+    exact: Mat<f64>,
+    /// What that adds to the diagonal kernel, summed over all time.
+    settled_surplus: Mat<f64>,
+    nodes: &'a Grid,
+}
+
+impl<'a> Kernel<'a> {
+    pub fn new(
+        modes: &'a [Mode],
+        energy: MatRef<'a, f64>,
+        heavy: &'a HeavyRows,
+        coarse: &Grid,
+        nodes: &'a Grid,
+    ) -> Self {
+        let size = heavy.places.len();
+        let spreading = coarse.spreading(&heavy.values, |_| 1.0);
+        let inner_products = |bin: usize| {
+            let inside: Vec<usize> = (0..heavy.values.len()).filter(|&r| spreading[(r, bin)] > 0.0).collect();
+            let left = Mat::from_fn(size, inside.len(), |i, r| {
+                heavy.left[(i, inside[r])] * spreading[(inside[r], bin)]
+            });
+            let right = Mat::from_fn(size, inside.len(), |i, r| heavy.right[(i, inside[r])]);
+            let products = product(left.as_ref(), right.transpose());
+            pairs(size).map(|(i, j)| 0.5 * (products[(i, j)] + products[(j, i)])).collect::<Vec<f64>>()
+        };
+        let bins: Vec<Vec<f64>> = (0..coarse.0.len()).map(inner_products).collect();
+        let mut exact = Mat::zeros(size * (size + 1) / 2, nodes.0.len());
+        // Two modes decay together nearly as one of their mean eigenvalue: exactly so at batch 1.
+        for (b, c) in pairs(bins.len()) {
+            for (node, share) in nodes.shares(0.5 * (coarse.0[b] + coarse.0[c])) {
+                let share = if b == c { share } else { 2.0 * share };
+                for ((sum, x), y) in exact.col_as_slice_mut(node).iter_mut().zip(&bins[b]).zip(&bins[c]) {
+                    *sum += share * x * y;
+                }
+            }
+        }
+        let heavy_energy = Mat::from_fn(size, modes.len(), |i, a| energy[(heavy.places[i], a)]);
+        let settled =
+            product(exact.as_ref(), Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]).as_ref());
+        let lasting =
+            Mat::from_fn(size, modes.len(), |i, a| heavy_energy[(i, a)] * modes[a].persistence(0.0));
+        let settled_surplus =
+            unpack(settled.col_as_slice(0), size) - product(lasting.as_ref(), heavy_energy.transpose());
+        Self { modes, energy, heavy: &heavy.places, heavy_energy, exact, settled_surplus, nodes }
+    }
+
+    /// How much of its own noise returns to each heavy row, and to the rows nearly parallel to it,
+    /// for each unit of rate over batch size.
+    pub fn heavy_gains(&self, mass: &[f64]) -> Vec<f64> {
+        let inverse = Mat::from_fn(self.nodes.0.len(), 1, |k, _| 0.5 / self.nodes.0[k]);
+        let settled =
+            unpack(product(self.exact.as_ref(), inverse.as_ref()).col_as_slice(0), self.heavy.len());
+        let gain = |i: usize| {
+            let own = settled[(i, i)].max(f64::MIN_POSITIVE);
+            let shared = |j: usize| mass[self.heavy[j]] * settled[(i, j)].powi(2) / own.max(settled[(j, j)]);
+            (0..self.heavy.len()).map(shared).sum()
+        };
+        (0..self.heavy.len()).map(gain).collect()
+    }
+}
+
+/// The pairs i ≥ j below `size`.
+fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)))
+}
+
+fn unpack(packed: &[f64], size: usize) -> Mat<f64> {
+    Mat::from_fn(size, size, |i, j| packed[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)])
+}
+
+/// A way of drawing the sampled rows: row i is drawn with chance `mass[i] / boost[i]`, and its
+/// gradient is multiplied by `boost[i]`.
+pub(super) struct Draw<'a> {
+    pub kernel: &'a Kernel<'a>,
+    pub mass: &'a [f64],
+    pub boost: Vec<f64>,
+}
+
+impl Draw<'_> {
+    fn chance(&self, i: usize) -> f64 {
+        if self.boost[i] > 0.0 { self.mass[i] / self.boost[i] } else { 0.0 }
+    }
+
+    /// The mean of f g over the draws, for each pair of patterns (columns).
+    fn inner(&self, f: MatRef<f64>, g: MatRef<f64>) -> Mat<f64> {
+        let weighted = Mat::from_fn(g.nrows(), g.ncols(), |i, j| self.chance(i) * g[(i, j)]);
+        product(f.transpose(), weighted.as_ref())
+    }
+
+    /// The mean of each pattern times the squared coordinate, for each mode.
+    fn loads(&self, patterns: MatRef<f64>) -> Mat<f64> {
+        let weighted =
+            Mat::from_fn(patterns.nrows(), patterns.ncols(), |i, j| self.mass[i] * patterns[(i, j)]);
+        product(self.kernel.energy.transpose(), weighted.as_ref())
+    }
+
+    /// The heavy rows' part of each pattern, above its mean over the others. Off the diagonal all
+    /// rows together sum to zero, so that mean is cancelled by the other rows.
+    fn heavy_parts(&self, patterns: MatRef<f64>, bulk: &[f64]) -> Mat<f64> {
+        let heavy = self.kernel.heavy;
+        let means = product(MatRef::from_row_major_slice(bulk, 1, bulk.len()), patterns);
+        Mat::from_fn(heavy.len(), patterns.ncols(), |i, j| {
+            self.mass[heavy[i]] * (patterns[(heavy[i], j)] - means[(0, j)])
+        })
+    }
+
+    /// Each row's share of the mass of the rows that are not heavy, or of all if there are none.
+    fn bulk(&self) -> Vec<f64> {
+        let mut bulk = self.mass.to_vec();
+        if self.kernel.heavy.len() < bulk.len() {
+            self.kernel.heavy.iter().for_each(|&i| bulk[i] = 0.0);
+        }
+        let total: f64 = bulk.iter().sum();
+        bulk.iter().map(|mass| mass / total.max(f64::MIN_POSITIVE)).collect()
+    }
+
+    /// Applies the diagonal kernel to each pattern, summed over the time 1 / `fading[column]`.
+    fn spread(&self, patterns: MatRef<f64>, fading: &[f64]) -> Mat<f64> {
+        let (loads, modes) = (self.loads(patterns), self.kernel.modes);
+        let lasting =
+            Mat::from_fn(modes.len(), fading.len(), |a, j| loads[(a, j)] * modes[a].persistence(fading[j]));
+        let sums = product(self.kernel.energy, lasting.as_ref());
+        Mat::from_fn(sums.nrows(), sums.ncols(), |i, j| self.boost[i] * sums[(i, j)])
+    }
+
+    /// Applies the whole kernel to one pattern, summed over all time.
+    fn settle(&self, pattern: MatRef<f64>, bulk: &[f64]) -> Mat<f64> {
+        let mut out = self.spread(pattern, &[0.0]);
+        let surplus = product(self.kernel.settled_surplus.as_ref(), self.heavy_parts(pattern, bulk).as_ref());
+        let mut total = 0.0;
+        for (&i, &surplus) in self.kernel.heavy.iter().zip(surplus.col_as_slice(0)) {
+            out[(i, 0)] += self.boost[i] * surplus;
+            total += self.mass[i] * surplus;
+        }
+        for i in (0..bulk.len()).filter(|&i| bulk[i] > 0.0) {
+            out[(i, 0)] -= self.boost[i] * total * bulk[i] / self.mass[i];
+        }
+        out
+    }
+
+    /// Removes the parts of `patterns` along an orthonormal `basis`.
+    fn reject(&self, patterns: &mut Mat<f64>, basis: MatRef<f64>) {
+        for _ in 0..2 {
+            *patterns -= product(basis, self.inner(basis, patterns.as_ref()).as_ref());
+        }
+    }
+
+    /// Scales each pattern to a mean square of 1, and returns the first one's former size.
+    fn normalise(&self, patterns: &mut Mat<f64>) -> f64 {
+        let mut sizes = Vec::new();
+        for j in 0..patterns.ncols() {
+            let values = patterns.col_as_slice_mut(j);
+            let size = values.iter().enumerate().map(|(i, x)| self.chance(i) * x * x).sum::<f64>().sqrt();
+            values.iter_mut().for_each(|x| *x /= size.max(f64::MIN_POSITIVE));
+            sizes.push(size);
+        }
+        sizes[0]
+    }
+
+    /// The least stable pattern, then the settled patterns at several shares of the limit.
+    fn settled_patterns(&self, bulk: &[f64]) -> Result<Mat<f64>> {
+        let mut basis = Mat::from_fn(bulk.len(), DEPTH, |_, j| f64::from(j == 0));
+        let mut jacobi = super::grid::Jacobi::default();
+        for j in 0..DEPTH {
+            let mut next = self.settle(basis.subcols(j, 1), bulk);
+            jacobi.diagonal.push(self.inner(basis.subcols(j, 1), next.as_ref())[(0, 0)]);
+            self.reject(&mut next, basis.subcols(0, j + 1));
+            jacobi.coupling.push(self.normalise(&mut next));
+            if j + 1 == DEPTH || jacobi.coupling[j] <= 1e-7 * jacobi.diagonal[0] {
+                break;
+            }
+            basis.subcols_mut(j + 1, 1).copy_from(&next);
+        }
+        let (gains, vectors) = jacobi.eigen()?;
+        let shares = [0.5, 0.8, 0.95];
+        let amounts = Mat::from_fn(gains.len(), shares.len() + 1, |r, j| match j {
+            0 => f64::from(r == 0),
+            _ => vectors[(0, r)] * gains[r] / (gains[0] - shares[j - 1] * gains[r]),
+        });
+        Ok(product(basis.subcols(0, gains.len()), product(vectors.as_ref(), amounts.as_ref()).as_ref()))
+    }
+
+    /// Orthonormal patterns (columns), the flat one first.
+    fn patterns(&self, bulk: &[f64]) -> Result<Mat<f64>> {
+        let (rows, nodes) = (bulk.len(), &self.kernel.nodes.0);
+        let mut fading = vec![16.0 * nodes[0]];
+        while fading.len() < 10 && fading[fading.len() - 1] > nodes[nodes.len() - 1] {
+            fading.push(fading[fading.len() - 1] / 8.0);
+        }
+        let flat = Mat::from_fn(rows, fading.len(), |_, _| 1.0);
+        let mut once = self.spread(flat.as_ref(), &fading);
+        self.normalise(&mut once);
+        let mut twice = self.spread(once.as_ref(), &fading);
+        self.normalise(&mut twice);
+        let mut settled = self.settled_patterns(bulk)?;
+        self.normalise(&mut settled);
+        // The limit rests on the least stable pattern, which must outrank all others.
+        settled.col_as_slice_mut(0).iter_mut().for_each(|x| *x *= 30.0);
+        let mut candidates = faer::concat![[settled, once, twice]];
+        self.reject(&mut candidates, flat.subcols(0, 1));
+        let (energies, mixes) =
+            symmetric_eigen(self.inner(candidates.as_ref(), candidates.as_ref()).as_ref())?;
+        let kept = energies.iter().take(MOST_CHANNELS - 1).take_while(|&&energy| energy > NEGLIGIBLE).count();
+        let mixes = Mat::from_fn(energies.len(), kept, |i, j| mixes[(i, j)] / energies[j].sqrt());
+        Ok(faer::concat![[flat.subcols(0, 1), product(candidates.as_ref(), mixes.as_ref())]])
+    }
+
+    /// The coupling of the channels. Each of `residuals` splits the rows' residuals for one target
+    /// over the coarse eigenvalues; `curvature` is the data's second moment at each node.
+    pub fn coupling(&self, residuals: &[Mat<f64>], curvature: &[f64]) -> Result<Coupling> {
+        let Kernel { modes, nodes, heavy, .. } = self.kernel;
+        let bulk = self.bulk();
+        let patterns = self.patterns(&bulk)?;
+        let (channels, size) = (patterns.ncols(), nodes.0.len());
+        let (loads, parts) = (self.loads(patterns.as_ref()), self.heavy_parts(patterns.as_ref(), &bulk));
+        let heavy_loads = product(self.kernel.heavy_energy.transpose(), parts.as_ref());
+
+        let mut transfer = vec![Mat::<f64>::zeros(channels + 2, channels + 1); size];
+        let mut node_loads = Mat::<f64>::zeros(channels, size);
+        for (a, mode) in modes.iter().enumerate() {
+            for (k, share) in nodes.shares(mode.eigenvalue) {
+                for l in 0..channels {
+                    for j in 0..channels {
+                        let diagonal =
+                            loads[(a, j)] * loads[(a, l)] - heavy_loads[(a, j)] * heavy_loads[(a, l)];
+                        transfer[k][(j, l)] += share * diagonal / mode.count;
+                    }
+                    transfer[k][(channels, l)] += share * mode.eigenvalue * loads[(a, l)];
+                    transfer[k][(channels + 1, l)] += share * loads[(a, l)];
+                    node_loads[(l, k)] += share * loads[(a, l)];
+                }
+            }
+        }
+        for (k, transfer) in transfer.iter_mut().enumerate() {
+            let exact = unpack(self.kernel.exact.col_as_slice(k), heavy.len());
+            let mut between = transfer.submatrix_mut(0, 0, channels, channels);
+            between += product(parts.transpose(), product(exact.as_ref(), parts.as_ref()).as_ref());
+            for j in 1..channels {
+                transfer[(j, channels)] =
+                    curvature[k] * node_loads[(j, k)] / node_loads[(0, k)].max(f64::MIN_POSITIVE);
+            }
+            transfer[(0, channels)] = curvature[k];
+            (transfer[(channels, channels)], transfer[(channels + 1, channels)]) = (nodes.0[k], 1.0);
+        }
+        Ok(Coupling::new(&transfer, self.drive(&patterns, residuals)))
+    }
+
+    /// The mean of each pattern times the squared residual, as a form in what is left of the error.
+    fn drive(&self, patterns: &Mat<f64>, residuals: &[Mat<f64>]) -> Forms {
+        const BLOCK: usize = 256;
+        let (rows, size) = (patterns.nrows(), residuals[0].ncols());
+        let weighted = Mat::from_fn(rows, patterns.ncols(), |i, j| self.mass[i] * patterns[(i, j)]);
+        let mut sums = Mat::<f64>::zeros(size * (size + 1) / 2, patterns.ncols());
+        let mut products = Mat::<f64>::zeros(BLOCK, sums.nrows());
+        for start in (0..rows).step_by(BLOCK) {
+            let block = start..rows.min(start + BLOCK);
+            for (pair, (b, c)) in pairs(size).enumerate() {
+                let out = products.col_as_slice_mut(pair);
+                out.fill(0.0);
+                for parts in residuals {
+                    let (x, y) =
+                        (&parts.col_as_slice(b)[block.clone()], &parts.col_as_slice(c)[block.clone()]);
+                    out.iter_mut().zip(x).zip(y).for_each(|((out, x), y)| *out += x * y);
+                }
+            }
+            sums +=
+                product(products.subrows(0, block.len()).transpose(), weighted.subrows(start, block.len()));
+        }
+        let mut forms = Forms::default();
+        for j in 0..patterns.ncols() {
+            let form = unpack(sums.col_as_slice(j), size);
+            forms.push(size, |b, c| form[(b, c)]);
+        }
+        forms
+    }
+}
+
+impl Coupling {
+    /// From each node's matrix of readers (rows) and sources (columns).
+    pub(super) fn new(by_node: &[Mat<f64>], drive: Forms) -> Self {
+        let channels = by_node[0].ncols() - 1;
+        let entries = (0..channels + 2).flat_map(|reader| (0..=channels).map(move |source| (reader, source)));
+        let transfer =
+            entries.flat_map(|entry| Lanes::pack(by_node.iter().map(|node| node[entry]))).collect();
+        Self { channels, transfer, drive }
+    }
+}

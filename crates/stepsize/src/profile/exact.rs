@@ -1,0 +1,184 @@
+//! The modes of narrow data, from the eigendecomposition of its Hessian.
+
+use faer::Mat;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::grid::Grid;
+use super::space::Space;
+use super::view::{Component, FROZEN, HeavyRows, Mode, Signal, View};
+use crate::linalg::{dot, inverse_cholesky, product, symmetric_eigen};
+use crate::pass::{Sample, Sampler};
+use crate::{Result, Scaling};
+
+const HEAVY_ROWS: usize = 128;
+
+/// Random directions that estimate each row's feedback gain, for choosing the sample.
+const PROBES: usize = 12;
+
+/// A diagonalised least-squares problem.
+pub(super) struct Eigen<'a> {
+    pub space: Space<'a>,
+    pub modes: Vec<Mode>,
+    vectors: Mat<f64>,
+    start: Mat<f64>,
+    /// The start's error along each mode (rows), for each target.
+    errors: Mat<f64>,
+    pub initial_loss: f64,
+    pub best_loss: f64,
+    floor: f64,
+}
+
+impl<'a> Eigen<'a> {
+    /// From the covariance of the features followed by the targets.
+    pub fn new(space: Space<'a>, covariance: &Mat<f64>) -> Result<Self> {
+        let (columns, size, stats, ridge) =
+            (space.columns(), space.dimension(), space.stats, space.options.ridge);
+        let means: Vec<f64> = (0..size).map(|j| space.mean(j)).collect();
+        let scale = |j: usize| space.scaling.scale.get(j).copied().unwrap_or(0.0);
+        let centred = |i: usize, j: usize| if i < columns { covariance[(i, j)] * scale(i) } else { 0.0 };
+        let hessian = Mat::from_fn(size, size, |i, j| {
+            centred(i, j) * scale(j) + means[i] * means[j] + if i == j && i < columns { ridge } else { 0.0 }
+        });
+        let pull =
+            Mat::from_fn(size, stats.targets(), |i, t| centred(i, columns + t) + means[i] * stats.y.mean[t]);
+        let start = space.start();
+        let gradient = product(hessian.as_ref(), start.as_ref()) - &pull;
+        let start_loss = |t: usize| {
+            let (w, square) = (start.col_as_slice(t), stats.y.variance(t) + stats.y.mean[t].powi(2));
+            0.5 * (square + dot(w, gradient.col_as_slice(t)) - dot(w, pull.col_as_slice(t))).max(0.0)
+        };
+        let initial_loss: f64 = (0..stats.targets()).map(start_loss).sum();
+
+        let (values, vectors) = symmetric_eigen(hessian.as_ref())?;
+        let kept = values.iter().take_while(|&&value| value > FROZEN * values[0]).count();
+        let vectors = vectors.subcols(0, kept).to_owned();
+        let mode = |a: usize| {
+            let penalised = 1.0 - space.intercept(vectors.col_as_slice(a)).powi(2);
+            Mode { eigenvalue: values[a], curvature: (values[a] - ridge * penalised).max(0.0), count: 1.0 }
+        };
+        let along = product(vectors.transpose(), gradient.as_ref());
+        let errors = Mat::from_fn(kept, stats.targets(), |a, t| along[(a, t)] / values[a]);
+        let removable: f64 =
+            (0..stats.targets()).map(|t| 0.5 * dot(along.col_as_slice(t), errors.col_as_slice(t))).sum();
+        let best_loss = best_loss(&space, covariance).min(initial_loss);
+        // What is left over is held by frozen modes, unless it is only rounding.
+        let left = initial_loss - removable;
+        let floor = if (left - best_loss).abs() > 1e-11 * initial_loss { left.max(0.0) } else { best_loss };
+        Ok(Self {
+            modes: (0..kept).map(mode).collect(),
+            space,
+            vectors,
+            start,
+            errors,
+            initial_loss,
+            best_loss,
+            floor,
+        })
+    }
+
+    /// Favours rows of high feedback gain, long rows after standardising, and rows that fit badly.
+    pub fn sampler(&self, size: usize) -> Sampler {
+        let (space, targets) = (&self.space, self.start.ncols());
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+        let signs = Mat::from_fn(space.dimension(), PROBES, |_, _| if random.random() { 1.0 } else { -1.0 });
+        // A row's gain is at most half the square of Σ zₐ²/√λₐ.
+        let total: f64 = self.modes.iter().map(|mode| mode.curvature / mode.eigenvalue.sqrt()).sum();
+        let along = product(self.vectors.transpose(), signs.as_ref());
+        let weights = Mat::from_fn(self.modes.len(), PROBES, |a, k| {
+            along[(a, k)] / (self.modes[a].eigenvalue.sqrt() * total * PROBES as f64).sqrt()
+        });
+        let optimum = &self.start - product(self.vectors.as_ref(), self.errors.as_ref());
+        let vectors = faer::concat![[product(self.vectors.as_ref(), weights.as_ref()), optimum]];
+        let standard = |j: usize| match space.stats.x.variance(j) * space.columns() as f64 {
+            0.0 => 0.0,
+            variance => variance.sqrt().recip(),
+        };
+        Sampler {
+            size,
+            metric: Scaling {
+                shift: space.stats.x.mean.clone(),
+                scale: (0..space.columns()).map(standard).collect(),
+            },
+            models: space.models(&vectors, (0..PROBES + targets).map(|k| k.checked_sub(PROBES)).collect()),
+            misfit_scale: 0.5 / (self.best_loss + 1e-6 * self.initial_loss).max(f64::MIN_POSITIVE),
+        }
+    }
+
+    /// The sample in the modes' coordinates. Rows of mass 0 count for nothing.
+    pub fn view(&self, sample: &Sample, mass: Vec<f64>, own_mass: Vec<f64>) -> Result<View> {
+        let space = &self.space;
+        let z = space.project(sample, &self.vectors)?;
+        let energy = Mat::from_fn(z.nrows(), z.ncols(), |i, a| z[(i, a)] * z[(i, a)]);
+        let values: Vec<f64> = self.modes.iter().map(|mode| mode.eigenvalue).collect();
+        let places = heaviest(&energy, &values, &own_mass);
+        let rows = Mat::from_fn(places.len(), values.len(), |i, a| z[(places[i], a)]);
+        let signal = |(t, residuals): (usize, Vec<f64>)| {
+            let (start, columns) = (self.start.col_as_slice(t), space.columns());
+            let component = |a: usize| Component {
+                eigenvalue: values[a],
+                error: self.errors[(a, t)],
+                intercept: space.intercept(self.vectors.col_as_slice(a)),
+                start: dot(&self.vectors.col_as_slice(a)[..columns], &start[..columns]),
+            };
+            let components = (0..values.len()).map(component).collect();
+            Signal { components, start_size: space.penalised(start), residuals, basis: 0 }
+        };
+        Ok(View {
+            signals: space
+                .start_residuals(sample, &self.start)?
+                .into_iter()
+                .enumerate()
+                .map(signal)
+                .collect(),
+            modes: self.modes.clone(),
+            mass,
+            own_mass,
+            energy,
+            heavy: HeavyRows { places, values, left: rows.clone(), right: rows },
+            coordinates: vec![z],
+            ridge: space.options.ridge,
+            floor: self.floor,
+            whole: self.floor - self.best_loss <= 1e-4 * self.initial_loss,
+        })
+    }
+}
+
+/// The places of the rows of highest self-gain, mass · Σ zₐ² zᵦ² / (λₐ + λᵦ).
+fn heaviest(energy: &Mat<f64>, values: &[f64], own_mass: &[f64]) -> Vec<usize> {
+    let grid = Grid::covering(values.iter().copied(), 16);
+    let binned = product(energy.as_ref(), grid.spreading(values, |_| 1.0).as_ref());
+    let lasting = Mat::from_fn(grid.0.len(), grid.0.len(), |b, c| (grid.0[b] + grid.0[c]).recip());
+    let returned = product(binned.as_ref(), lasting.as_ref());
+    let gains: Vec<f64> =
+        (0..own_mass.len()).map(|i| own_mass[i] * (binned.row(i) * returned.row(i).transpose())).collect();
+    let mut places: Vec<usize> = (0..gains.len()).filter(|&i| own_mass[i] > 0.0).collect();
+    places.sort_by(|&i, &j| gains[j].total_cmp(&gains[i]));
+    places.truncate(HEAVY_ROWS);
+    places
+}
+
+/// The least loss, from centred columns of unit size, where no direction is lost to rounding.
+fn best_loss(space: &Space, covariance: &Mat<f64>) -> f64 {
+    let (columns, stats) = (space.columns(), space.stats);
+    let offset = |j: usize| match (space.options.intercept, j.checked_sub(columns)) {
+        (true, _) => 0.0,
+        (false, None) => stats.x.mean[j],
+        (false, Some(t)) => stats.y.mean[t],
+    };
+    let moment = |i: usize, j: usize| {
+        let ridge =
+            if i == j && i < columns { space.options.ridge / space.scaling.scale[i].powi(2) } else { 0.0 };
+        covariance[(i, j)] + offset(i) * offset(j) + ridge
+    };
+    let unit: Vec<f64> =
+        (0..columns).map(|j| if moment(j, j) > 0.0 { moment(j, j).sqrt().recip() } else { 0.0 }).collect();
+    // The variances are known exactly, so they show the precision in which the source multiplied.
+    let errors = (0..columns).map(|j| (covariance[(j, j)] / stats.x.variance(j) - 1.0).abs());
+    let precision = errors.filter(|error| error.is_finite()).fold(1e-14, f64::max);
+    let correlation = Mat::from_fn(columns, columns, |i, j| moment(i, j) * unit[i] * unit[j]);
+    let whitening = inverse_cholesky(correlation.as_ref(), 10.0 * precision).0;
+    let pull = Mat::from_fn(columns, stats.targets(), |j, t| moment(j, columns + t) * unit[j]);
+    let total: f64 = (0..stats.targets()).map(|t| moment(columns + t, columns + t)).sum();
+    0.5 * (total - product(whitening.as_ref(), pull.as_ref()).squared_norm_l2()).max(0.0)
+}

@@ -1,0 +1,250 @@
+//! The data as seen from the modes of its Hessian, however those were found, and the model made from that.
+
+use faer::Mat;
+
+use super::channels::{Draw, Kernel};
+use super::grid::{Grid, compress};
+use super::model::{Bias, Forms, Model};
+use crate::Result;
+use crate::forecast::lanes::Lanes;
+use crate::linalg::product;
+
+const NODES: usize = 48;
+const COARSE_NODES: usize = 23;
+
+/// Eigenvalues this far below the largest are lost to rounding. No run is long enough to move them.
+pub(super) const FROZEN: f64 = 1e-14;
+
+/// An eigenvalue of the Hessian, or several close ones.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Mode {
+    pub eigenvalue: f64,
+    /// The part of the eigenvalue that is due to the data and not to the ridge.
+    pub curvature: f64,
+    pub count: f64,
+}
+
+impl Mode {
+    /// For how long noise stays in each of its directions, if it also fades at the rate `fading`.
+    pub fn persistence(&self, fading: f64) -> f64 {
+        1.0 / (self.count * (2.0 * self.eigenvalue + fading))
+    }
+}
+
+/// The rows whose inner products are kept: zᵢᵀ f(H) zⱼ = Σᵣ left[i, r] right[j, r] f(values[r]).
+pub(super) struct HeavyRows {
+    /// Their places in the sample.
+    pub places: Vec<usize>,
+    pub values: Vec<f64>,
+    pub left: Mat<f64>,
+    pub right: Mat<f64>,
+}
+
+/// One target's start error along one unit direction.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Component {
+    pub eigenvalue: f64,
+    pub error: f64,
+    /// The direction's entry for the intercept.
+    pub intercept: f64,
+    /// The direction's inner product with the penalised part of the start.
+    pub start: f64,
+}
+
+/// One target's start error.
+pub(super) struct Signal {
+    pub components: Vec<Component>,
+    /// The squared length of the penalised part of the start.
+    pub start_size: f64,
+    /// Each sampled row's residual at the start.
+    pub residuals: Vec<f64>,
+    /// Which of the view's `coordinates` are along these components.
+    pub basis: usize,
+}
+
+/// A sample of the rows in the modes' coordinates.
+pub(super) struct View {
+    pub modes: Vec<Mode>,
+    /// The share of the data that each sampled row stands for, and its own share.
+    pub mass: Vec<f64>,
+    pub own_mass: Vec<f64>,
+    /// Each row's squared coordinate in each mode.
+    pub energy: Mat<f64>,
+    pub heavy: HeavyRows,
+    pub signals: Vec<Signal>,
+    /// The rows' coordinates along the components of signals.
+    pub coordinates: Vec<Mat<f64>>,
+    pub ridge: f64,
+    /// The loss that is left when every component is gone.
+    pub floor: f64,
+    /// Whether the components are all of the start's distance from the optimum.
+    pub whole: bool,
+}
+
+/// A model, and each heavy row's place in the sample and feedback gain, the largest first.
+pub(super) type Built = (Model, Vec<(usize, f64)>);
+
+impl View {
+    /// Builds the model, for row-norm sampling too if asked.
+    pub fn into_model(mut self, row_norm: bool) -> Result<Built> {
+        self.calibrate();
+        let eigenvalues: Vec<f64> = self.modes.iter().map(|mode| mode.eigenvalue).collect();
+        let top = eigenvalues[0];
+        let others = self.components().map(|part| part.eigenvalue).chain(self.heavy.values.iter().copied());
+        let coarse =
+            Grid::covering(others.chain(eigenvalues.clone()).map(|value| value.min(top)), COARSE_NODES);
+        let means = coarse.0.iter().flat_map(|a| coarse.0.iter().map(move |b| 0.5 * (a + b)));
+        let nodes = Grid::covering(means.chain(eigenvalues), NODES);
+
+        let curvature = self.node_curvature(&nodes);
+        let kernel = Kernel::new(&self.modes, self.energy.as_ref(), &self.heavy, &coarse, &nodes);
+        let residuals: Vec<Mat<f64>> =
+            self.signals.iter().map(|signal| self.split_residuals(signal, &coarse)).collect();
+        let coupling =
+            |boost| Draw { kernel: &kernel, mass: &self.mass, boost }.coupling(&residuals, &curvature);
+        let (uniform, row_norm) = rayon::join(
+            || coupling(vec![1.0; self.mass.len()]),
+            || row_norm.then(|| coupling(self.row_norm_boost())),
+        );
+
+        let mut gains: Vec<_> =
+            self.heavy.places.iter().copied().zip(kernel.heavy_gains(&self.mass)).collect();
+        gains.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let atoms = self
+            .components()
+            .map(|part| (part.eigenvalue.min(top), 0.5 * part.eigenvalue * part.error.powi(2)));
+        let model = Model {
+            bias: Bias::new(&compress(atoms.collect(), 1.0)?, self.floor, self.whole.then_some(0.0)),
+            nodes: Lanes::pack(nodes.0.iter().copied()),
+            echo: Lanes::pack(curvature.iter().map(|h| -h * h)),
+            mean_gradient: self.mean_gradient(&nodes),
+            coarse: Lanes::pack(coarse.0.iter().copied().chain([0.0])),
+            penalty: self.penalty(&coarse),
+            uniform: uniform?,
+            row_norm: row_norm.transpose()?,
+        };
+        Ok((model, gains))
+    }
+
+    fn components(&self) -> impl Iterator<Item = &Component> {
+        self.signals.iter().flat_map(|signal| &signal.components)
+    }
+
+    /// Lets heavy rows stand for themselves alone, and rescales the others so that the sample has
+    /// the data's total mass and its second moment in every mode.
+    fn calibrate(&mut self) {
+        self.heavy.places.iter().for_each(|&i| self.mass[i] = self.own_mass[i]);
+        let drawn: Vec<bool> = self.mass.iter().zip(&self.own_mass).map(|(mass, own)| mass > own).collect();
+        let rescale = |values: &mut [f64], mass: Option<&[f64]>, total: f64| {
+            let mut sums = [0.0; 2];
+            for (i, value) in values.iter().enumerate() {
+                sums[usize::from(drawn[i])] += value * mass.map_or(1.0, |mass| mass[i]);
+            }
+            let factors = [1.0, ((total - sums[0]) / sums[1].max(f64::MIN_POSITIVE)).clamp(0.2, 5.0)];
+            values.iter_mut().zip(&drawn).for_each(|(value, &drawn)| *value *= factors[usize::from(drawn)]);
+        };
+        rescale(&mut self.mass, None, 1.0);
+        for (a, mode) in self.modes.iter().enumerate() {
+            rescale(self.energy.col_as_slice_mut(a), Some(&self.mass), mode.count * mode.curvature);
+        }
+    }
+
+    /// The mean squared length over each row's own, and 0 for rows that are never drawn.
+    fn row_norm_boost(&self) -> Vec<f64> {
+        let lengths = product(self.energy.as_ref(), Mat::from_fn(self.modes.len(), 1, |_, _| 1.0).as_ref());
+        let lengths = lengths.col_as_slice(0);
+        let mean = crate::linalg::dot(lengths, &self.mass);
+        lengths.iter().map(|&length| if length > 1e-20 * mean { mean / length } else { 0.0 }).collect()
+    }
+
+    fn node_curvature(&self, nodes: &Grid) -> Vec<f64> {
+        let mut ridges = vec![(0.0, 0.0); nodes.0.len()];
+        for mode in &self.modes {
+            for (k, share) in nodes.shares(mode.eigenvalue) {
+                ridges[k].0 += share * mode.count * (mode.eigenvalue - mode.curvature);
+                ridges[k].1 += share * mode.count;
+            }
+        }
+        let ridge = |(sum, count): (f64, f64)| if count > 0.0 { sum / count } else { self.ridge };
+        nodes.0.iter().zip(ridges).map(|(node, sums)| (node - ridge(sums)).max(0.0)).collect()
+    }
+
+    /// The rows' residuals, split into a part for each coarse eigenvalue and a last that stays.
+    fn split_residuals(&self, signal: &Signal, coarse: &Grid) -> Mat<f64> {
+        let spreading = signal.spreading(coarse, |part| part.error);
+        let mut parts = product(self.coordinates[signal.basis].as_ref(), spreading.as_ref());
+        parts
+            .col_as_slice_mut(coarse.0.len())
+            .iter_mut()
+            .zip(&signal.residuals)
+            .for_each(|(x, start)| *x += start);
+        parts
+    }
+
+    fn mean_gradient(&self, nodes: &Grid) -> Vec<[Lanes; 3]> {
+        let mut terms = [(); 3].map(|()| vec![0.0; nodes.0.len()]);
+        for signal in &self.signals {
+            let intercept_error: f64 = signal.components.iter().map(|part| part.intercept * part.error).sum();
+            for part in &signal.components {
+                let fading = (part.eigenvalue - self.ridge * (1.0 - part.intercept.powi(2))) * part.error;
+                // At the optimum the data's gradient balances the ridge's.
+                let lasting = -self.ridge * (part.start - part.error + part.intercept * intercept_error);
+                for (k, share) in nodes.shares(part.eigenvalue) {
+                    terms[0][k] += share * lasting * lasting;
+                    terms[1][k] += share * 2.0 * lasting * fading;
+                    terms[2][k] += share * fading * fading;
+                }
+            }
+        }
+        let [constant, linear, square] = terms.map(Lanes::pack);
+        (0..constant.len()).map(|k| [constant[k], linear[k], square[k]]).collect()
+    }
+
+    /// ridge ‖w‖² without the intercept, where w has moved by (share left − 1) · error along each component.
+    fn penalty(&self, coarse: &Grid) -> Forms {
+        let (mut forms, last) = (Forms::default(), coarse.0.len());
+        if self.ridge == 0.0 {
+            return forms;
+        }
+        let mut form = Mat::<f64>::zeros(last + 1, last + 1);
+        for signal in &self.signals {
+            let moves = signal.spreading(coarse, |part| part.error);
+            let along = |entry: fn(&Component) -> f64| {
+                product(
+                    moves.transpose(),
+                    Mat::from_fn(moves.nrows(), 1, |r, _| entry(&signal.components[r])).as_ref(),
+                )
+            };
+            let (intercept, start) = (along(|part| part.intercept), along(|part| part.start));
+            form += product(moves.transpose(), moves.as_ref())
+                - product(intercept.as_ref(), intercept.transpose());
+            (0..=last).for_each(|b| form[(b, last)] += 2.0 * start[(b, 0)]);
+            form[(last, last)] += signal.start_size;
+        }
+        forms.push(last + 1, |b, c| self.ridge * form[(b, c)]);
+        forms
+    }
+}
+
+impl Signal {
+    /// For each component (rows), `amount` · (share left − 1) as a linear form in the shares left
+    /// at the coarse eigenvalues and at 0 (columns).
+    fn spreading(&self, coarse: &Grid, amount: impl Fn(&Component) -> f64) -> Mat<f64> {
+        let values: Vec<f64> = self.components.iter().map(|part| part.eigenvalue).collect();
+        let lasting = Mat::from_fn(values.len(), 1, |r, _| -amount(&self.components[r]));
+        faer::concat![[coarse.spreading(&values, |r| amount(&self.components[r])), lasting]]
+    }
+}
+
+impl Bias {
+    /// From eigenvalues and the loss that each holds.
+    pub(super) fn new(atoms: &[(f64, f64)], floor: f64, distance_floor: Option<f64>) -> Self {
+        Self {
+            eigenvalues: Lanes::pack(atoms.iter().map(|atom| atom.0)),
+            loss: Lanes::pack(atoms.iter().map(|atom| atom.1)),
+            distance: Lanes::pack(atoms.iter().map(|atom| 2.0 * atom.1 / atom.0)),
+            floor,
+            distance_floor,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+"""The answers that a profile gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._data import Array
+from ._plan import Curve, Plan
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast(Curve):
+    """The expected course of a plan: `loss` is the best loss, plus `bias`, plus `noise`.
+
+    Attributes:
+        bias: The excess loss that a run without gradient noise would have.
+        noise: The excess loss that gradient noise adds.
+        error_norm: The expected squared distance from the nearest optimum, where the profile knows it.
+        diverges: Whether the run blows up, or ends at a rate past the limit.
+        max_lr: The largest stable rate for the plan's batch, momentum and sampling.
+    """
+
+    bias: Array = field(repr=False)
+    noise: Array = field(repr=False)
+    error_norm: Array | None = field(repr=False)
+    diverges: bool
+    max_lr: float
+
+
+class Finding(str):
+    """One thing that holds training back, in plain words.
+
+    Attributes:
+        kind: "heavy-rows", "scales", "constant-columns" or "budget".
+        details: The rows or columns to blame, and under "gain" the figures before and after the mend.
+    """
+
+    kind: str
+    details: dict[str, Any]
+
+    @classmethod
+    def of(cls, text: str, details: dict[str, Any]) -> Finding:
+        finding = cls(text)
+        finding.kind, finding.details = details.pop("kind"), details
+        return finding
+
+
+@dataclass(frozen=True)
+class Snippets:
+    """Code to paste, with the rate in each library's convention.
+
+    Attributes:
+        torch: Sets up `model`, `loader`, `optimizer` and `scheduler` for `MSELoss`.
+        sklearn: Builds an `SGDRegressor`.
+        sklearn_plan: The plan that it runs, as it has no batches, momentum or linear decay.
+        sklearn_loss: That plan's forecast final loss.
+    """
+
+    torch: str | None
+    sklearn: str | None
+    sklearn_plan: Plan | None
+    sklearn_loss: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Advice:
+    """A plan, what to expect of it, and what would make it better.
+
+    Attributes:
+        max_lr: The largest stable rate at the plan's batch size and momentum.
+        critical_batch: For this budget, the batch size at which plain SGD needs twice the fewest rows.
+        r: The effective rank tr H / λ₁.
+        R: The effective rank (tr H)² / tr H².
+    """
+
+    plan: Plan
+    curve: Forecast = field(repr=False)
+    max_lr: float
+    critical_batch: float
+    r: float
+    R: float
+    best_loss: float
+    findings: list[Finding]
+    snippets: Snippets | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The shortest `plan` that reaches a loss, or the `reason` why there is none."""
+
+    plan: Plan | None
+    reason: str | None
+
+    @property
+    def steps(self) -> int | None:
+        """The plan's length."""
+        return None if self.plan is None else self.plan.steps
+
+
+@dataclass(frozen=True)
+class BatchRow:
+    """What one batch size needs to reach a loss; None if it cannot.
+
+    `efficiency` is the fewest rows that any batch size needs, over these `rows`.
+    """
+
+    batch: int
+    max_lr: float
+    lr: float | None
+    steps: int | None
+    rows: float | None
+    efficiency: float | None
+
+
+@dataclass(frozen=True)
+class BatchTable:
+    """What each batch size needs to reach `loss`.
+
+    Attributes:
+        critical_batch: The batch size at which the efficiency falls to one half, if it does.
+        linear_scaling_until: The largest batch up to which the best rate grows in proportion.
+    """
+
+    loss: float
+    rows: list[BatchRow]
+    critical_batch: float | None
+    linear_scaling_until: int
+    r_plus_1: float
+    R_plus_1: float
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A tuned plan carried to another batch size, on the same number of rows.
+
+    Attributes:
+        linear_rule_lr: What the linear scaling rule would say.
+        to_match: What it takes to reach `old_loss` at the new batch size.
+    """
+
+    plan: Plan
+    max_lr: float
+    linear_rule_lr: float
+    old_loss: float
+    new_loss: float
+    to_match: Reach

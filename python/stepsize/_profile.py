@@ -1,0 +1,230 @@
+"""Data or a spectrum, boiled down to what forecasts need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._advice import Advice, BatchRow, BatchTable, Finding, Forecast, Reach, Snippets, Transfer
+from ._data import Array, numbers, options, rows
+from ._plan import Plan, arrays, plain
+
+
+def _list(values: Any, name: str) -> list[float]:
+    array = numbers(values, name)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a vector, but its shape is {array.shape}")
+    return list(array.tolist())
+
+
+def _dimension(dim: float) -> int:
+    if not (1 <= dim <= 1e12 and dim == int(dim)):
+        raise ValueError(f"dim is {dim}; it must be a whole number from 1 to 10^12")
+    return int(dim)
+
+
+def _plan(values: dict[str, Any] | None) -> Plan | None:
+    return None if values is None else Plan(**values)
+
+
+def _reach(values: dict[str, Any]) -> Reach:
+    return Reach(_plan(values["plan"]), values["reason"])
+
+
+class Profile:
+    """All that forecasts and advice need to know of a problem. It holds none of the rows.
+
+    Attributes:
+        method: How it was made: "eigen", "lanczos" or "gaussian".
+        rows: The number of rows of positive weight; None for a spectrum.
+        dimension: The number of weights for each target, the intercept included.
+        trace: tr H, where H is the Hessian of the loss.
+        top_eigenvalue: λ₁.
+        r: The effective rank tr H / λ₁.
+        R: The effective rank (tr H)² / tr H².
+        best_loss: The least possible loss; for "lanczos", the least that was found.
+        spectrum: Eigenvalues, largest first, beside how many each stands for.
+        columns: The names of the columns, if the data had any.
+    """
+
+    def __init__(self, core: _native.Profile, columns: Sequence[str] | None = None) -> None:
+        summary = core.summary()
+        self._core = core
+        self.columns = None if columns is None else list(columns)
+        self.method: str = summary["method"]
+        self.rows: int | None = summary["rows"]
+        self.dimension: int = summary["dimension"]
+        self.targets: int = summary["targets"]
+        self.trace: float = summary["trace"]
+        self.top_eigenvalue: float = summary["top_eigenvalue"]
+        self.r: float = summary["r"]
+        self.R: float = summary["R"]
+        self.initial_loss: float = summary["initial_loss"]
+        self.best_loss: float = summary["best_loss"]
+        self.spectrum: Array = np.array(summary["spectrum"])
+
+    def __repr__(self) -> str:
+        return (
+            f"Profile(method={self.method!r}, rows={self.rows}, dimension={self.dimension}, "
+            f"r={self.r:.4g}, R={self.R:.4g}, best_loss={self.best_loss:.6g})"
+        )
+
+    def __getstate__(self) -> tuple[bytes, list[str] | None]:
+        return self._core.to_bytes(), self.columns
+
+    def __setstate__(self, state: tuple[bytes, list[str] | None]) -> None:
+        Profile.__init__(self, _native.Profile.from_bytes(state[0]), state[1])
+
+    @classmethod
+    def from_spectrum(cls, eigenvalues: Any, error: Any = None, noise: float = 0.0) -> Profile:
+        """Gaussian rows with these eigenvalues.
+
+        `error` is each mode's expected squared start error (1 by default), and `noise` is the
+        variance of the label noise.
+        """
+        values = _list(eigenvalues, "eigenvalues")
+        if error is not None:
+            error = _list(error if np.ndim(error) else [error] * len(values), "error")
+        return cls(_native.Profile.from_spectrum(values, error, noise))
+
+    @classmethod
+    def power_law(
+        cls, dim: float, exponent: float, noise: float = 0.0, error_exponent: float = 0.0
+    ) -> Profile:
+        """Gaussian rows with eigenvalues i ** -exponent and squared start errors i ** -error_exponent."""
+        return cls(
+            _native.Profile.from_law({"power": float(exponent)}, _dimension(dim), error_exponent, noise)
+        )
+
+    @classmethod
+    def inverse_log_law(cls, dim: float, noise: float = 0.0, error_exponent: float = 0.0) -> Profile:
+        """The same with eigenvalues 1 / (i log i), from i = 2."""
+        return cls(_native.Profile.from_law("inverse-log", _dimension(dim), error_exponent, noise))
+
+    @classmethod
+    def gaussian_with_mean(cls, eigenvalues: Any, mean: Any, noise: float = 0.0) -> Profile:
+        """Gaussian rows with a `mean`, a diagonal covariance, and an isotropic start error."""
+        return cls(_native.Profile.with_mean(_list(eigenvalues, "eigenvalues"), _list(mean, "mean"), noise))
+
+    def max_lr(
+        self, batch: int = 1, momentum: float = 0.0, nesterov: bool = False, sampling: str = "iid"
+    ) -> float:
+        """The largest constant rate that is stable in mean square."""
+        plan = Plan(1.0, batch, 1, momentum=momentum, nesterov=nesterov, sampling=sampling)
+        return self._core.limit(plan.to_dict())
+
+    def forecast(self, plan: Plan) -> Forecast:
+        """The expected course of a plan."""
+        return Forecast(**arrays(self._core.forecast(plan.to_dict())))
+
+    def noise_ball(self, lr: float, batch: int = 1, sampling: str = "iid", **rest: Any) -> float:
+        """The excess loss at which a constant rate settles; infinite past the limit."""
+        return self._core.noise_ball(Plan(lr, batch, 1, sampling=sampling, **rest).to_dict())
+
+    def best_lr(
+        self, steps: int | None = None, batch: int = 1, objective: str = "loss", **rest: Any
+    ) -> float:
+        """The rate that minimises the final "loss" or "error-norm". `rest` is the rest of a `Plan`."""
+        return self._core.best_lr(Plan(1.0, batch, steps, **rest).to_dict(), objective)
+
+    def advise(
+        self,
+        epochs: float | None = None,
+        batch: int | None = None,
+        schedule: str | Sequence[float] | None = None,
+        *,
+        steps: int | None = None,
+        momentum: float | str | None = None,
+        averaging: str | None = None,
+        sampling: str | None = None,
+        warmup: int | None = None,
+        nesterov: bool | None = None,
+        objective: str | None = None,
+        slack: float | None = None,
+        free_form: bool | None = None,
+    ) -> Advice:
+        """The best plan for a budget in `epochs` (10 by default) or `steps`. It keeps what is given.
+
+        With both `batch` and `schedule` given only the rate is chosen, unless `momentum` or
+        `averaging` is "auto".
+
+        Args:
+            objective: "loss" or "error-norm".
+            slack: The share of the lowest loss that may be given up for a larger batch (with a budget
+                in steps, a smaller one) and for a simpler plan; 0.005 by default.
+            free_form: Whether to go on from the best named schedule to one of any shape.
+        """
+        request = plain({name: value for name, value in locals().items() if name != "self"})
+        advice, texts = self._core.advise(request, self.columns)
+        if snippets := advice["snippets"]:
+            advice["snippets"] = Snippets(**snippets | {"sklearn_plan": _plan(snippets["sklearn_plan"])})
+        advice["findings"] = [Finding.of(*pair) for pair in zip(texts, advice["findings"], strict=True)]
+        return Advice(
+            **advice | {"plan": Plan(**advice["plan"]), "curve": Forecast(**arrays(advice["curve"]))}
+        )
+
+    def steps_to_reach(self, loss: float, batch: int = 1, lr: float | None = None, **rest: Any) -> Reach:
+        """How long until `loss`, at the rate `lr` or else the best. `rest` is the rest of a `Plan`."""
+        plan = Plan(1.0 if lr is None else lr, batch, 10**12, **rest)
+        return _reach(self._core.steps_to_reach(loss, plan.to_dict(), lr is not None))
+
+    def batch_table(self, loss: float | None = None, **request: Any) -> BatchTable:
+        """What each batch size needs to reach `loss`, by default the one that batch 1 reaches on the budget.
+
+        `request` takes the budget, schedule, momentum and sampling as `advise` does.
+        """
+        table = self._core.batch_table(plain(request), loss)
+        return BatchTable(**table | {"rows": [BatchRow(**row) for row in table["rows"]]})
+
+    def transfer(self, plan: Plan, batch: int) -> Transfer:
+        """Carries a plan that was tuned at one batch size to another."""
+        moved = self._core.transfer(plan.to_dict(), plain({"batch": batch})["batch"])
+        return Transfer(**moved | {"plan": Plan(**moved["plan"]), "to_match": _reach(moved["to_match"])})
+
+
+def profile(
+    X: Any,
+    y: Any,
+    intercept: bool = True,
+    standardize: bool = False,
+    ridge: float = 0.0,
+    weights: Any = None,
+    *,
+    start: Any = None,
+    horizon: float | None = None,
+    findings: bool = True,
+) -> Profile:
+    """Profiles the problem of fitting `y` by `X`, without copying a contiguous float `X`.
+
+    Args:
+        intercept: Whether to add a column of ones, which is not penalised.
+        standardize: Whether training sees columns of unit deviation, centred if there is an intercept.
+        ridge: The loss is ½ mean (x·w − y)² + ½ ridge ‖w‖².
+        weights: A weight of 3 acts as three copies of its row.
+        start: Where training starts: coefficients, or anything with `.coef` and `.intercept`.
+        horizon: For data of over 1,024 columns, the most epochs to be forecast; 20 by default.
+        findings: Whether to profile the mended data too, so that findings can give their gain.
+    """
+    data, settings = rows(X, y, weights), plain({"horizon": horizon, "findings": findings})
+    core = _native.Profile.from_rows(data, options(intercept, standardize, ridge, start), settings, None)
+    return Profile(core, data.columns)
+
+
+def advise(
+    X: Any,
+    y: Any,
+    intercept: bool = True,
+    standardize: bool = False,
+    ridge: float = 0.0,
+    weights: Any = None,
+    *,
+    start: Any = None,
+    **request: Any,
+) -> Advice:
+    """`profile`, then `Profile.advise` with the other arguments."""
+    data = rows(X, y, weights)
+    core = _native.Profile.from_rows(data, options(intercept, standardize, ridge, start), {}, plain(request))
+    return Profile(core, data.columns).advise(**request)
