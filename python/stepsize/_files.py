@@ -84,6 +84,11 @@ def read(
     return Table(X, y, row_weights, parts["columns"], account, parts["encoding"], parts["summary"])
 
 
+def named_encoding(columns: Sequence[str]) -> dict[str, Any]:
+    """The encoding of columns of numbers with these names."""
+    return {"named": [{"kind": "number", "name": str(name), "fill": None} for name in columns]}
+
+
 def model_content(coef: Array, intercept: Array, columns: Table | Sequence[str] | None) -> dict[str, Any]:
     """A model as its file holds it."""
     targets = ["y"] if len(coef) == 1 else [f"y{j + 1}" for j in range(len(coef))]
@@ -91,5 +96,5 @@ def model_content(coef: Array, intercept: Array, columns: Table | Sequence[str] 
     if isinstance(columns, Table):
         encoding, targets = columns.encoding, columns.account["targets"]
     elif columns is not None:
-        encoding = {"named": [{"kind": "number", "name": str(name), "fill": None} for name in columns]}
+        encoding = named_encoding(columns)
     return {"encoding": encoding, "targets": targets, "coef": coef.tolist(), "intercept": intercept.tolist()}

@@ -10,6 +10,7 @@ import numpy as np
 from . import _native
 from ._advice import Advice, BatchRow, BatchTable, Finding, Forecast, Reach, Snippets, Transfer
 from ._data import Array, numbers, options, rows
+from ._files import Path, named_encoding
 from ._plan import Plan, arrays, plain
 
 
@@ -77,6 +78,15 @@ class Profile:
 
     def __setstate__(self, state: tuple[bytes, list[str] | None]) -> None:
         Profile.__init__(self, _native.Profile.from_bytes(state[0]), state[1])
+
+    def save(self, path: Path) -> None:
+        """Writes the profile to a versioned file, atomically. The command takes it in place of the data."""
+        _native.save_profile(self._core, None if self.columns is None else named_encoding(self.columns), path)
+
+    @classmethod
+    def load(cls, path: Path) -> Profile:
+        """The profile that `save` or `stepsize profile --save` wrote."""
+        return cls(*_native.load_profile(path))
 
     @classmethod
     def from_spectrum(cls, eigenvalues: Any, error: Any = None, noise: float = 0.0) -> Profile:

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use clap::Args;
-use stepsize::{Averaging, Data, Options, Plan, Sampling, Schedule};
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use stepsize::{Averaging, Choice, Data, Objective, Options, Plan, Request, Sampling, Schedule};
 use stepsize_io::{Dataset, Saved};
 
 pub const FILE_HELP: &str =
@@ -61,16 +61,62 @@ pub struct Choices {
     pub warmup: Option<u64>,
     /// As in torch.optim.SGD
     #[arg(long, value_name = "BETA", allow_negative_numbers = true)]
-    pub momentum: Option<f64>,
+    pub momentum: Option<Choice<f64>>,
     /// As in torch.optim.SGD
     #[arg(long)]
     pub nesterov: bool,
     /// Which weights the run returns: none, tail[:SHARE] or ema[:DECAY]
     #[arg(long, value_name = "NAME")]
-    pub averaging: Option<Averaging>,
+    pub averaging: Option<Choice<Averaging>>,
     /// How rows are drawn: shuffle, iid or row-norm
     #[arg(long, value_name = "NAME")]
     pub sampling: Option<Sampling>,
+}
+
+impl Choices {
+    /// A request for advice that keeps these choices.
+    pub fn request(&self) -> Request {
+        let Self { batch, epochs, steps, schedule, warmup, momentum, nesterov, averaging, sampling } =
+            self.clone();
+        let (warmup, sampling) = (warmup.unwrap_or(0), sampling.unwrap_or_default());
+        Request {
+            batch,
+            epochs,
+            steps,
+            schedule,
+            warmup,
+            momentum,
+            nesterov,
+            averaging,
+            sampling,
+            ..Request::default()
+        }
+    }
+}
+
+/// What a rate is chosen to minimise.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Goal {
+    #[default]
+    Loss,
+    ErrorNorm,
+}
+
+impl From<Goal> for Objective {
+    fn from(goal: Goal) -> Self {
+        match goal {
+            Goal::Loss => Self::Loss,
+            Goal::ErrorNorm => Self::ErrorNorm,
+        }
+    }
+}
+
+fn given_or<T>(choice: Option<Choice<T>>, default: T) -> Result<T> {
+    match choice {
+        Some(Choice::Given(value)) => Ok(value),
+        Some(Choice::Auto) => bail!("`auto` is for advice; this plan needs a value"),
+        None => Ok(default),
+    }
 }
 
 /// A whole plan, from a file or from options.
@@ -88,29 +134,34 @@ pub struct PlanOptions {
 }
 
 impl PlanOptions {
-    /// The plan, unless no rate is given. Plain SGD at batch 1 for one epoch fills in the rest.
-    pub fn plan(&self) -> Result<Option<Plan>> {
-        let base = match (&self.plan, self.lr) {
-            (Some(path), _) => Plan::load(path)?,
-            (None, Some(lr)) => Plan { steps: None, epochs: Some(1.0), ..Plan::new(lr, 1, 1) },
-            (None, None) => return Ok(None),
+    pub fn has_rate(&self) -> bool {
+        self.lr.is_some() || self.plan.is_some()
+    }
+
+    /// The plan. What is not given is that of plain SGD at a rate of 1 and batch 1, for one epoch
+    /// if there are rows and else for 1,000 steps.
+    pub fn plan(&self, has_rows: bool) -> Result<Plan> {
+        let base = match &self.plan {
+            Some(path) => Plan::load(path)?,
+            None if has_rows => Plan { steps: None, epochs: Some(1.0), ..Plan::new(1.0, 1, 1) },
+            None => Plan::new(1.0, 1, 1000),
         };
         let given = self.choices.clone();
         let length = given.steps.is_some() || given.epochs.is_some();
         // A saved budget in epochs is kept when the batch changes.
         let stale_steps = given.batch.is_some() && base.epochs.is_some();
-        Ok(Some(Plan {
+        Ok(Plan {
             lr: self.lr.unwrap_or(base.lr),
             batch: given.batch.unwrap_or(base.batch),
             steps: if length || stale_steps { given.steps } else { base.steps },
             epochs: if length { given.epochs } else { base.epochs },
             schedule: given.schedule.unwrap_or(base.schedule),
             warmup: given.warmup.unwrap_or(base.warmup),
-            momentum: given.momentum.unwrap_or(base.momentum),
+            momentum: given_or(given.momentum, base.momentum)?,
             nesterov: given.nesterov || base.nesterov,
-            averaging: given.averaging.unwrap_or(base.averaging),
+            averaging: given_or(given.averaging, base.averaging)?,
             sampling: given.sampling.unwrap_or(base.sampling),
-        }))
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod numbers;
 mod plot;
 mod progress;
 mod screen;
+mod subject;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};

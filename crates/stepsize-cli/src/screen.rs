@@ -59,11 +59,12 @@ impl Screen {
         }
     }
 
-    /// Lines to copy: never wrapped or indented, so that they paste as they are.
-    pub fn code(&mut self, code: &str) {
-        for line in code.lines() {
-            let style = if line.starts_with('#') { DIM } else { PLAIN };
-            self.text += &format!("{style}{}{style:#}\n", harmless(line));
+    /// Lines to copy under a title: never wrapped or indented, so that they paste as they are.
+    pub fn code(&mut self, title: &str, remark: &str, code: &str) {
+        self.text += &format!("\n{LABEL}# {title}{LABEL:#}{DIM}, {remark}{DIM:#}\n");
+        for line in code.lines().map(harmless) {
+            let (code, comment) = line.split_at(line.find('#').unwrap_or(line.len()));
+            self.text += &format!("{code}{DIM}{comment}{DIM:#}\n");
         }
     }
 

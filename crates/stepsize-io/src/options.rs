@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
 /// Which columns play which part, and what to do about gaps.
-#[derive(Debug, Clone, Default, Args, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Columns")]
 pub struct ReadOptions {
@@ -41,7 +41,7 @@ pub struct ReadOptions {
 }
 
 /// How a file is written. Whatever is not given is worked out from the file.
-#[derive(Debug, Clone, Default, Args, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "File layout (worked out from the file unless given)")]
 pub struct TextOptions {

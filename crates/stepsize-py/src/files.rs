@@ -1,4 +1,4 @@
-//! Data files, saved plans and models, and the command.
+//! Data files, saved profiles, plans and models, and the command.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,9 +7,10 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stepsize::Plan;
-use stepsize_io::{Dataset, Model, ReadOptions, Saved};
+use stepsize_io::{Dataset, Model, NamedProfile, ReadOptions, Saved};
 
 use crate::bridge::{from_python, run, to_python, value_error};
+use crate::profile::Profile;
 
 /// Runs a command line, and returns its exit code.
 #[pyfunction]
@@ -69,7 +70,23 @@ fn load_model(py: Python, path: PathBuf) -> PyResult<Bound<PyAny>> {
     load::<Model>(py, path)
 }
 
+#[pyfunction]
+fn save_profile(profile: &Profile, encoding: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
+    NamedProfile { encoding: from_python(encoding)?, ..profile.0.clone().into() }
+        .save(&path)
+        .map_err(value_error)
+}
+
+/// A profile, and the names of its columns.
+#[pyfunction]
+fn load_profile(path: PathBuf) -> PyResult<(Profile, Option<Vec<String>>)> {
+    let NamedProfile { profile, encoding, .. } = NamedProfile::load(&path).map_err(value_error)?;
+    Ok((Profile(profile), encoding.filter(|it| !it.features().is_empty()).map(|it| it.names())))
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(save_profile, module)?)?;
+    module.add_function(wrap_pyfunction!(load_profile, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(read_file, module)?)?;
     module.add_function(wrap_pyfunction!(save_plan, module)?)?;

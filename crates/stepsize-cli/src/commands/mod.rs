@@ -1,6 +1,10 @@
 //! The commands. Each turns its options into one reply, as a screen and as JSON.
 
+mod advise;
+mod forecast;
 mod predict;
+mod profile;
+mod questions;
 mod show;
 mod solve;
 mod train;
@@ -16,6 +20,12 @@ use crate::screen::Screen;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Advise(Box<advise::Advise>),
+    Profile(Box<profile::ShowProfile>),
+    Forecast(Box<forecast::ForecastPlan>),
+    Batches(Box<questions::Batches>),
+    Transfer(Box<questions::TransferPlan>),
+    Reach(Box<questions::ReachLoss>),
     Train(Box<train::Train>),
     Solve(Box<solve::Solve>),
     Predict(Box<predict::Predict>),
@@ -58,6 +68,12 @@ impl Command {
     pub fn run(self, json: bool, progress: &Progress) -> Result<Reply> {
         let mut reply = Reply::new();
         match self {
+            Self::Advise(command) => command.run(&mut reply, progress)?,
+            Self::Profile(command) => command.run(&mut reply, progress)?,
+            Self::Forecast(command) => command.run(&mut reply, progress)?,
+            Self::Batches(command) => command.run(&mut reply, progress)?,
+            Self::Transfer(command) => command.run(&mut reply, progress)?,
+            Self::Reach(command) => command.run(&mut reply, progress)?,
             Self::Train(command) => command.run(&mut reply, progress)?,
             Self::Solve(command) => command.run(&mut reply, progress)?,
             Self::Predict(command) => command.run(&mut reply, json, progress)?,

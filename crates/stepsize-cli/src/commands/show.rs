@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use stepsize::{Averaging, Coefficients, Options, Plan, Sampling, Schedule};
+use stepsize::{Averaging, Coefficients, Forecast, Options, Plan, Sampling, Schedule, Verified};
 use stepsize_io::{Account, Dataset, Model, Saved, count, grouped};
 
 use super::Reply;
-use crate::numbers::{short, significant};
-use crate::screen::{DIM, PLAIN};
+use crate::numbers::{against, loss, short, significant};
+use crate::screen::{DIM, PLAIN, WARN};
+use crate::subject::Subject;
 
 /// A screen has room for this many coefficients.
 const SHOWN_COEFFICIENTS: usize = 30;
@@ -45,14 +46,77 @@ pub fn whole_plan(plan: &Plan, rows: Option<u64>) -> Result<String> {
     Ok(format!("{} · {}", plan_settings(plan), length(plan.timeline(rows)?.steps, plan.batch, rows)))
 }
 
+/// The options that are not the default, each after a comma.
+fn model_options(options: &Options) -> String {
+    let mut text = String::new();
+    text.extend(options.standardize.then_some(", standardised"));
+    text.extend((!options.intercept).then_some(", no intercept"));
+    text.extend((options.ridge > 0.0).then(|| format!(", ridge {}", short(options.ridge))));
+    text
+}
+
+/// A loss, and how it stands to the best possible one.
+pub fn beside_best(value: f64, best: f64) -> String {
+    match value < 1e3 * best {
+        true => format!("{}, {} the best possible", loss(value), against(value, best)),
+        false => format!("{}, where the best possible is {}", loss(value), loss(best)),
+    }
+}
+
 impl Reply {
+    /// Says what a forecast is about.
+    pub(super) fn subject(&mut self, subject: &Subject) {
+        let dimension = count(subject.profile().summary().dimension, "dimension");
+        match (&subject.named.account, subject.profile().options(), subject.rows()) {
+            (Some(account), Some(options), _) => return self.account(account, options),
+            (_, Some(options), Some(rows)) => {
+                self.screen.say(
+                    "Data",
+                    PLAIN,
+                    &format!("a profile of {} in {dimension}{}", count(rows, "row"), model_options(options)),
+                );
+            }
+            _ => self.screen.say("Data", PLAIN, &format!("Gaussian rows in {dimension}")),
+        }
+        self.screen.gap();
+    }
+
+    /// Says where a forecast ends, and where real runs did.
+    pub(super) fn outcome(&mut self, forecast: &Forecast, best_loss: f64, verified: Option<&Verified>) {
+        let expected = forecast.curve.final_loss;
+        match forecast.diverges {
+            true => self.screen.say(
+                "Forecast",
+                WARN,
+                &format!("diverges: keep the rate under {}", short(forecast.max_lr)),
+            ),
+            false => self.screen.say(
+                "Forecast",
+                PLAIN,
+                &format!("final loss {}", beside_best(expected, best_loss)),
+            ),
+        }
+        let Some(verified) = verified else { return };
+        let (real, runs) = (verified.curve.final_loss, count(verified.runs as u64, "real run"));
+        let compared = match expected > 0.0 && expected.is_finite() {
+            true => format!(", {} the forecast", against(real, expected)),
+            false => String::new(),
+        };
+        match verified.diverged {
+            0 => self.screen.say(
+                "Verified",
+                PLAIN,
+                &format!("final loss {}{compared}, as the mean of {runs}", loss(real)),
+            ),
+            diverged => self.screen.say("Verified", WARN, &format!("{diverged} of {runs} diverged")),
+        }
+        self.fell_short = verified.diverged > 0;
+        self.set("verified", verified);
+    }
+
     /// Says what was read.
     pub(super) fn account(&mut self, account: &Account, options: &Options) {
-        let mut line = format!("{}: {account}", account.file);
-        line.extend(options.standardize.then_some(", standardised"));
-        line.extend((!options.intercept).then_some(", no intercept"));
-        line.extend((options.ridge > 0.0).then(|| format!(", ridge {}", short(options.ridge))));
-        self.screen.say("Data", PLAIN, &line);
+        self.screen.say("Data", PLAIN, &format!("{}: {account}{}", account.file, model_options(options)));
         account.details().iter().for_each(|line| self.screen.say("", DIM, line));
         self.screen.gap();
         self.set("data", account);

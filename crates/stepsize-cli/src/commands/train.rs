@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Args;
 use stepsize::{Observer, Optimizer, RunStatus, TrainSettings};
 use stepsize_io::{Dataset, ReadOptions};
@@ -11,6 +11,7 @@ use super::{Reply, show};
 use crate::arguments::{FILE_HELP, ModelOptions, PlanOptions, rows_in_memory};
 use crate::plot::figures;
 use crate::screen::{BOLD, GOOD, WARN};
+use crate::subject::Needs;
 
 /// Run a plan on the data; without --lr or --plan, run the advised one
 #[derive(Args)]
@@ -41,10 +42,21 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
-        let (given, options) = (self.plan.plan()?, self.model.options());
+        let (has_rate, optimizer) = (self.plan.has_rate(), self.optimizer);
+        ensure!(
+            has_rate || optimizer == Optimizer::Sgd,
+            "advice is for SGD, so give a rate for {optimizer} with --lr"
+        );
+        let (given, options) = (has_rate.then(|| self.plan.plan(true)).transpose()?, self.model.options());
         let dataset = Dataset::read(&self.file, &self.read, observer)?;
         let data = rows_in_memory(&dataset)?;
-        let plan = given.context("give a rate with --lr")?;
+        let plan = match given {
+            Some(plan) => plan,
+            None => {
+                let needs = Needs { budget: self.plan.choices.request(), ..Needs::default() };
+                needs.profile(&dataset, &options, observer)?.advise(&needs.budget)?.plan
+            }
+        };
         let settings = TrainSettings { seed: self.seed, optimizer: self.optimizer };
         let run = stepsize::train(&data, &options, &plan, &settings, observer)?;
         reply.fell_short = run.status == RunStatus::Diverged;

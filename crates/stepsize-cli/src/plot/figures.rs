@@ -1,6 +1,6 @@
 //! The figures that the commands draw.
 
-use stepsize::{Curve, Verified};
+use stepsize::{BatchRow, BatchTable, Curve, Forecast, Overview, Timeline, Verified};
 
 use super::{Band, Figure, Mark, Tone};
 use crate::numbers;
@@ -8,7 +8,7 @@ use crate::numbers;
 /// A run that blows up is cut off at this many times its starting loss.
 const HEADROOM: f64 = 1e3;
 
-pub fn points<'a>(steps: &'a [u64], values: &'a [f64]) -> impl Iterator<Item = (f64, f64)> + 'a {
+fn points<'a>(steps: &'a [u64], values: &'a [f64]) -> impl Iterator<Item = (f64, f64)> + 'a {
     steps.iter().zip(values).map(|(&step, &value)| (step as f64, value))
 }
 
@@ -29,11 +29,64 @@ pub fn loss(label: &str, curve: &Curve, best_loss: Option<f64>) -> Figure {
     figure
 }
 
-/// Draws real runs over a forecast.
-pub fn add_runs(figure: &mut Figure, verified: &Verified) {
+/// A forecast, with any real runs drawn over it.
+pub fn forecast(forecast: &Forecast, best_loss: f64, verified: Option<&Verified>) -> Figure {
+    let mut figure = loss("forecast", &forecast.curve, Some(best_loss));
+    verified.into_iter().for_each(|verified| add_runs(&mut figure, verified));
+    figure
+}
+
+fn add_runs(figure: &mut Figure, verified: &Verified) {
     let Verified { curve, low, high, share, runs, .. } = verified;
     let label = if *runs == 1 { "a real run".into() } else { format!("mean of {runs} real runs") };
     figure.add(label, Tone::Measured, points(&curve.steps, &curve.loss));
     let points = points(&curve.steps, low).zip(high).map(|((step, low), &high)| (step, low, high)).collect();
     figure.bands.push(Band { label: format!("{} of runs", numbers::percent(*share)), points });
+}
+
+/// The two parts of the loss above the best.
+pub fn bias_and_noise(forecast: &Forecast) -> Figure {
+    let (mut figure, steps) = (Figure::log_log("step", "excess"), &forecast.curve.steps);
+    // A part that has all but vanished would flatten the other.
+    let least = 1e-3 * (forecast.bias[steps.len() - 1] + forecast.noise[steps.len() - 1]);
+    figure.add("bias", Tone::Forecast, points(steps, &forecast.bias).filter(|point| point.1 > least));
+    figure.add("noise", Tone::Second, points(steps, &forecast.noise).filter(|point| point.1 > least));
+    figure
+}
+
+/// The rate over a run.
+pub fn rates(timeline: Timeline) -> Figure {
+    let mut figure = Figure::log_log("step", "rate");
+    (figure.x.log, figure.y.log) = (false, false);
+    let steps = (0..=200).map(|i| (timeline.steps - 1) * i / 200);
+    figure.add("the schedule", Tone::Forecast, steps.map(|step| (step as f64, timeline.rate(step))));
+    figure
+}
+
+/// The eigenvalues by their rank.
+pub fn spectrum(overview: &Overview) -> Figure {
+    let (mut figure, mut before) = (Figure::log_log("rank", "λ"), 0.0);
+    let ranked = overview.spectrum.iter().map(|&(eigenvalue, count)| {
+        before += count;
+        ((before - (count - 1.0) / 2.0).max(1.0), eigenvalue)
+    });
+    figure.add("eigenvalues of the Hessian", Tone::Forecast, ranked);
+    figure
+}
+
+/// The trade of steps against rows, each over the fewest that any batch size needs.
+pub fn batches(table: &BatchTable) -> Figure {
+    let mut figure = Figure::log_log("batch", "cost");
+    let relative = |cost: fn(&BatchRow) -> Option<f64>| {
+        let fewest = table.rows.iter().filter_map(cost).fold(f64::INFINITY, f64::min);
+        table.rows.iter().filter_map(move |row| Some((row.batch as f64, cost(row)? / fewest)))
+    };
+    figure.add("steps", Tone::Forecast, relative(|row| row.steps.map(|steps| steps as f64)));
+    figure.add("rows, each over its least", Tone::Second, relative(|row| row.rows));
+    figure.marks.extend(table.critical_batch.map(|at| Mark {
+        label: "critical batch size".into(),
+        at,
+        upright: true,
+    }));
+    figure
 }

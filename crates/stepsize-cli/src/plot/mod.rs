@@ -22,8 +22,6 @@ pub enum Tone {
     Measured,
     /// A second curve.
     Second,
-    /// A third curve.
-    Third,
 }
 
 /// Points, joined unless they are measurements. Those that are not finite are left out.

@@ -19,7 +19,6 @@ fn look(tone: Tone) -> (Style, Option<char>) {
         Tone::Forecast => (AnsiColor::Cyan.on_default(), None),
         Tone::Measured => (AnsiColor::Yellow.on_default().bold(), Some('o')),
         Tone::Second => (AnsiColor::Magenta.on_default(), Some('+')),
-        Tone::Third => (AnsiColor::Green.on_default(), Some('x')),
     }
 }
 

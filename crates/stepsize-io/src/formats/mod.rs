@@ -60,9 +60,27 @@ pub(crate) fn read_targets(options: &ReadOptions, observer: &dyn Observer) -> Re
     let Some(path) = &options.targets_from else { return Ok(None) };
     let layout =
         TextOptions { decimal: options.text.decimal, na: options.text.na.clone(), ..Default::default() };
-    let read = || match open(path, &layout, observer)? {
-        Opened::Table(table) => Targets::read(table.as_ref(), &options.target),
-        Opened::Sparse(_) => refuse!("the targets must be dense, but this file is sparse"),
+    read_dense(path, &layout, &options.target, observer).map(Some)
+}
+
+fn read_dense(
+    path: &Path,
+    layout: &TextOptions,
+    columns: &[String],
+    observer: &dyn Observer,
+) -> Result<Targets> {
+    let read = || match open(path, layout, observer)? {
+        Opened::Table(table) => Targets::read(table.as_ref(), columns),
+        Opened::Sparse(_) => refuse!("a dense file is needed here, but this one is sparse"),
     };
-    read().map(Some).map_err(in_file(name_of(path)))
+    read().map_err(in_file(name_of(path)))
+}
+
+/// The one row or one column of numbers in a file of any dense format.
+pub fn read_numbers(path: &Path, observer: &dyn Observer) -> Result<Vec<f64>> {
+    let Targets { names, values } = read_dense(path, &TextOptions::default(), &[], observer)?;
+    if names.len() > 1 && values.len() > names.len() {
+        refuse!("{}: this is a table, not one row or one column of numbers", name_of(path));
+    }
+    Ok(values)
 }

@@ -29,6 +29,15 @@ impl Feature {
         name
     }
 
+    fn names(&self) -> Vec<String> {
+        match self {
+            Self::Number { name, .. } => vec![name.clone()],
+            Self::Category { name, levels } => {
+                levels.iter().skip(1).map(|level| format!("{name}_{level}")).collect()
+            }
+        }
+    }
+
     pub(super) fn width(&self) -> usize {
         match self {
             Self::Number { .. } => 1,
@@ -71,15 +80,17 @@ impl Encoding {
 
     /// The name of each column of the matrix. A category's is `COLUMN_LEVEL`, as in pandas.
     pub fn names(&self) -> Vec<String> {
-        let names = |feature: &Feature| match feature {
-            Feature::Number { name, .. } => vec![name.clone()],
-            Feature::Category { name, levels } => {
-                levels.iter().skip(1).map(|level| format!("{name}_{level}")).collect()
-            }
-        };
         match self {
-            Self::Named(features) => features.iter().flat_map(names).collect(),
-            Self::Numbered { columns, first } => (0..*columns).map(|j| (j + first).to_string()).collect(),
+            Self::Named(features) => features.iter().flat_map(Feature::names).collect(),
+            Self::Numbered { columns, .. } => (0..*columns).filter_map(|j| self.name(j)).collect(),
+        }
+    }
+
+    /// The name of one column of the matrix.
+    pub fn name(&self, column: usize) -> Option<String> {
+        match self {
+            Self::Named(features) => features.iter().flat_map(Feature::names).nth(column),
+            Self::Numbered { first, .. } => Some(column.checked_add(*first)?.to_string()),
         }
     }
 }

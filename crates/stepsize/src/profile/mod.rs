@@ -181,6 +181,11 @@ impl Profile {
         self.table.as_ref().map(|table| &table.options)
     }
 
+    /// The rows that a finding may name, the worst first.
+    pub fn heavy_rows(&self) -> &[table::HeavyRow] {
+        self.table.as_ref().map_or(&[], |table| &table.heavy_rows)
+    }
+
     /// Checks a profile that was read from a file.
     pub fn check(&self) -> Result<()> {
         let mended = self.table.iter().flat_map(Table::mended);

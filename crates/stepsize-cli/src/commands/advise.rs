@@ -1,0 +1,113 @@
+//! `stepsize advise`: the best plan for a budget, on one screen.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use stepsize::{Advice, Cause, Finding, Observer, Request, Snippets};
+use stepsize_io::NamedProfile;
+
+use super::{Reply, show};
+use crate::arguments::{Choices, Goal};
+use crate::numbers::{loss, short};
+use crate::plot::figures;
+use crate::screen::{DIM, GOOD, PLAIN};
+use crate::subject::{Needs, SubjectOptions, VerifyOptions};
+
+/// Choose the rate and the rest of the plan for a budget, and forecast its loss curve
+#[derive(Args)]
+#[command(after_help = "\
+What you give is kept, and the rest is chosen. With both --batch and --schedule only the rate is chosen, unless
+--momentum or --averaging is `auto`. The budget is 10 epochs, or on a spectrum 1,000 steps, unless given.
+
+Examples:
+  stepsize advise examples/diamonds.csv.gz --target price --standardize --verify
+  stepsize advise examples/diamonds.csv.gz -t price -s --epochs 3 --batch 32 --schedule constant
+  stepsize advise --power-law 1 --dim 1e9 --noise 0.1 --steps 1e6 --batch 64 --free-form")]
+pub struct Advise {
+    /// Save the plan, for --plan of `train` and `forecast`
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Go on from the best named schedule to one of any shape
+    #[arg(long)]
+    free_form: bool,
+    /// The share of the lowest loss that may be given up for fewer steps and a simpler plan
+    #[arg(long, default_value_t = Request::default().slack, value_name = "SHARE")]
+    slack: f64,
+    /// What to minimise
+    #[arg(long, value_enum, default_value_t)]
+    objective: Goal,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    verify: VerifyOptions,
+    #[command(flatten)]
+    subject: SubjectOptions,
+}
+
+impl Advise {
+    pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+        let Self { free_form, slack, .. } = self;
+        let request =
+            Request { objective: self.objective.into(), free_form, slack, ..self.choices.request() };
+        let needs = Needs { budget: request.clone(), findings: true, rows: self.verify.verify };
+        let subject = self.subject.open(&needs, observer)?;
+        let advice = subject.profile().advise(&request)?;
+        let verified = self.verify.run(&subject, &advice.plan, observer)?;
+
+        let Advice { plan, curve: forecast, max_lr, critical_batch, r, big_r, best_loss, .. } = &advice;
+        reply.merge(&advice);
+        reply.subject(&subject);
+        reply.screen.say("Advice", GOOD, &show::whole_plan(plan, subject.rows())?);
+        let [max_lr, critical, r, big_r] = [*max_lr, critical_batch.round(), *r, *big_r].map(short);
+        reply.screen.say(
+            "",
+            PLAIN,
+            &format!("largest stable rate {max_lr} · critical batch size {critical} · r {r} · R {big_r}"),
+        );
+        reply.outcome(forecast, *best_loss, verified.as_ref());
+        reply.screen.gap();
+        reply.screen.plot(&figures::forecast(forecast, *best_loss, verified.as_ref()));
+        if let stepsize::Schedule::Custom(_) = plan.schedule {
+            reply.screen.gap();
+            reply.screen.plot(&figures::rates(plan.timeline(subject.rows())?));
+        }
+        if subject.rows().is_some() {
+            findings(reply, &subject.named, &advice.findings);
+        }
+        advice.snippets.iter().for_each(|found| snippets(reply, found));
+        reply.save(plan, self.save.as_deref())
+    }
+}
+
+fn findings(reply: &mut Reply, named: &NamedProfile, findings: &[Finding]) {
+    reply.screen.gap();
+    if findings.is_empty() {
+        reply.screen.say("Findings", DIM, "none: no row, column or scale was found to hold training back");
+    }
+    reply.screen.list("Findings", findings.iter().map(|finding| named.describe(finding)));
+    for (finding, fields) in findings.iter().zip(reply.json["findings"].as_array_mut().into_iter().flatten())
+    {
+        fields["text"] = named.describe(finding).into();
+        if let Cause::HeavyRows { rows } = &finding.cause {
+            for (i, heavy) in rows.iter().enumerate() {
+                fields["rows"][i]["line"] = json!(named.lines.get(&heavy.row));
+                fields["rows"][i]["column_name"] = named.column_name(heavy.column).into();
+            }
+        }
+    }
+}
+
+fn snippets(reply: &mut Reply, snippets: &Snippets) {
+    if let Some(code) = &snippets.torch {
+        reply.screen.code("PyTorch", "with the rate converted to its loss, which has no ½", code);
+    }
+    if let Some((code, ends)) = snippets.sklearn.as_ref().zip(snippets.sklearn_loss) {
+        reply.screen.code(
+            "scikit-learn",
+            &format!("which has no batches; its own best plan ends at {}", loss(ends)),
+            code,
+        );
+    }
+}

@@ -1,0 +1,107 @@
+//! `stepsize profile`: the spectrum and the stability limits.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use stepsize::{Observer, Overview, ProfileMethod, ProfileSettings, Request};
+use stepsize_io::grouped;
+
+use super::Reply;
+use crate::arguments::whole;
+use crate::numbers::{loss, short};
+use crate::plot::figures;
+use crate::screen::{BOLD, DIM, PLAIN};
+use crate::subject::{Needs, SubjectOptions};
+
+const BATCHES: [u64; 5] = [1, 8, 32, 256, 1024];
+
+/// Show the spectrum and the largest stable rates, and save what advice needs
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stepsize profile examples/diamonds.csv.gz --target price --standardize --save profile.json
+  stepsize advise profile.json --epochs 3
+  stepsize profile --power-law 1 --dim 200 --batch 16 --momentum 0.9")]
+pub struct ShowProfile {
+    /// Save the profile, which holds none of the rows, to use in place of the file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// The batch size of the headline limit, `max_lr`
+    #[arg(short, long, default_value_t = 1, value_name = "ROWS", value_parser = whole)]
+    batch: u64,
+    /// The momentum of all limits
+    #[arg(long, default_value_t, value_name = "BETA")]
+    momentum: f64,
+    /// The longest run that a profile of wide data must be able to forecast
+    #[arg(long, default_value_t = ProfileSettings::default().horizon, value_name = "EPOCHS")]
+    horizon: f64,
+    #[command(flatten)]
+    subject: SubjectOptions,
+}
+
+impl ShowProfile {
+    pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+        let budget = Request { epochs: Some(self.horizon), ..Request::default() };
+        let subject =
+            self.subject.open(&Needs { budget, findings: self.save.is_some(), rows: false }, observer)?;
+        let (profile, overview) = (subject.profile(), subject.profile().summary());
+        let mut batches: Vec<u64> = BATCHES
+            .into_iter()
+            .filter(|&batch| subject.rows().is_none_or(|rows| batch <= rows))
+            .chain([self.batch])
+            .collect();
+        batches.sort_unstable();
+        batches.dedup();
+        let limits = batches
+            .iter()
+            .map(|&batch| Ok((batch, profile.max_lr(batch, self.momentum)?)))
+            .collect::<Result<Vec<_>>>()?;
+
+        let Overview { trace, top_eigenvalue, r, big_r, initial_loss, best_loss, .. } = *overview;
+        reply.subject(&subject);
+        let [trace, top, r, big_r] = [trace, top_eigenvalue, r, big_r].map(short);
+        reply.screen.say(
+            "Spectrum",
+            BOLD,
+            &format!("λ₁ {top} · trace {trace} · effective ranks r {r} and R {big_r}"),
+        );
+        let how = match overview.method {
+            ProfileMethod::Eigen => "from the eigendecomposition of the second moments",
+            ProfileMethod::Lanczos => {
+                "by Lanczos, from products with the rows; the best loss is the least that it found"
+            }
+            ProfileMethod::Gaussian => "exact for Gaussian rows",
+        };
+        reply.screen.say("", DIM, how);
+        reply.screen.say(
+            "Loss",
+            PLAIN,
+            &format!("{} at the start, and {} at best", loss(initial_loss), loss(best_loss)),
+        );
+        reply.screen.gap();
+        reply.screen.plot(&figures::spectrum(overview));
+        reply.screen.gap();
+        let heading = if self.momentum > 0.0 {
+            format!("largest stable rate at momentum {}", self.momentum)
+        } else {
+            "largest stable rate".into()
+        };
+        reply.screen.table(
+            "Limits",
+            ["batch", &heading],
+            limits.iter().map(|&(batch, limit)| [grouped(batch), short(limit)]),
+        );
+        reply.merge(overview);
+        reply.set("max_lr", profile.max_lr(self.batch, self.momentum)?);
+        reply.set(
+            "limits",
+            limits
+                .iter()
+                .map(|(batch, limit)| json!({ "batch": batch, "max_lr": limit }))
+                .collect::<Vec<_>>(),
+        );
+        reply.save(&subject.named, self.save.as_deref())
+    }
+}
