@@ -7,7 +7,7 @@ use super::search::ROUGH;
 use super::snippets::rounded;
 use crate::profile::Fit;
 use crate::profile::table::{ColumnSize, HeavyRow};
-use crate::{Forecast, Objective, Plan, Profile, Result, Sampling};
+use crate::{Forecast, MAX_STEPS, Objective, Plan, Profile, Result, Sampling, Schedule};
 
 /// A finding names at most this many rows or columns in its text.
 const NAMED: usize = 3;
@@ -47,6 +47,8 @@ pub struct Gain {
     pub excess: [f64; 2],
     /// Whether `excess` is a share of the loss at the start.
     pub of_initial_loss: bool,
+    /// Whether `excess` is that of plain SGD at batch 1 on the same rows, in place of the plan's.
+    pub at_batch_1: bool,
 }
 
 /// One thing that holds training back.
@@ -86,22 +88,32 @@ pub(super) fn find(profile: &Profile, plan: &Plan, forecast: &Forecast) -> Resul
         profile.limit(&single)?,
         share(&profile.fit, (forecast.curve.final_loss - overview.best_loss).max(0.0)),
     );
+    let sampling = if plan.sampling == Sampling::RowNorm { Sampling::Iid } else { plan.sampling };
+    let tuned = |fit: &Fit, plan: &Plan| -> Result<f64> {
+        let plan = Plan { batch: plan.batch.min(fit.overview.rows.unwrap_or(1)), sampling, ..plan.clone() };
+        Ok(share(fit, tune(fit, &plan, Objective::Loss, None, ROUGH)?.excess))
+    };
     let gain = |mended: &Fit| -> Result<Gain> {
-        let sampling = if plan.sampling == Sampling::RowNorm { Sampling::Iid } else { plan.sampling };
-        let plan =
-            Plan { batch: plan.batch.min(mended.overview.rows.unwrap_or(1)), sampling, ..plan.clone() };
-        let after = share(mended, tune(mended, &plan, Objective::Loss, None, ROUGH)?.excess);
-        Ok(Gain { max_lr: [limit, mended.limit(&single)?], excess: [excess, after], of_initial_loss })
+        let (max_lr, excess) = ([limit, mended.limit(&single)?], [excess, tuned(mended, plan)?]);
+        Ok(Gain { max_lr, excess, of_initial_loss, at_batch_1: false })
     };
 
     let mut findings = Vec::new();
-    let without = table.without_heavy_rows.as_ref().map(gain).transpose()?;
+    let mut without = table.without_heavy_rows.as_ref().map(gain).transpose()?;
+    // A large batch may already hide the rows, so the gain is then given where they do harm.
+    if let Some((gain, mended)) =
+        without.as_mut().filter(|gain| !gain.helps()).zip(table.without_heavy_rows.as_ref())
+    {
+        let rows = plan.timeline(overview.rows)?.steps.saturating_mul(plan.batch).min(MAX_STEPS);
+        let plan = Plan { schedule: Schedule::Linear, ..Plan::new(1.0, 1, rows) };
+        (gain.excess, gain.at_batch_1) = ([tuned(&profile.fit, &plan)?, tuned(mended, &plan)?], true);
+    }
     if !table.heavy_rows.is_empty() && without.is_none_or(|gain| gain.max_lr[1] > 1.5 * limit) {
         findings.push(Finding { cause: Cause::HeavyRows { rows: table.heavy_rows.clone() }, gain: without });
     }
     if let (Some(standardized), Some([smallest, largest])) = (&table.standardized, table.extremes) {
         let gain = gain(standardized)?;
-        if gain.excess[1] < 0.7 * excess && excess > 1e-4 {
+        if gain.helps() && excess > 1e-4 {
             findings.push(Finding { cause: Cause::Scales { smallest, largest }, gain: Some(gain) });
         }
     }
@@ -112,7 +124,7 @@ pub(super) fn find(profile: &Profile, plan: &Plan, forecast: &Forecast) -> Resul
         });
     }
     if excess > 0.05 && findings.iter().all(|finding| finding.gain.is_none_or(|gain| gain.excess[1] > 0.05)) {
-        let gain = Gain { max_lr: [limit; 2], excess: [excess, 0.0], of_initial_loss };
+        let gain = Gain { max_lr: [limit; 2], excess: [excess, 0.0], of_initial_loss, at_batch_1: false };
         findings.push(Finding { cause: Cause::Budget, gain: Some(gain) });
     }
     Ok(findings)
@@ -134,7 +146,7 @@ impl Finding {
                 };
                 let limit = self.gain.map_or(String::new(), |Gain { max_lr: [before, after], .. }| {
                     format!(
-                        " Without {them} the limit at batch 1 is {} times higher, and {gain}.",
+                        " Without {them} the limit at batch 1 is {} times higher; {gain}.",
                         rounded(after / before, 2)
                     )
                 });
@@ -171,6 +183,10 @@ impl Finding {
 }
 
 impl Gain {
+    fn helps(self) -> bool {
+        self.excess[1] < 0.75 * self.excess[0]
+    }
+
     fn percent(self, side: usize) -> String {
         format!("{}%", rounded(100.0 * self.excess[side], 2))
     }
@@ -184,7 +200,11 @@ impl Gain {
     }
 
     fn describe(self) -> String {
-        format!("this budget ends {}, against {} now", self.share(1), self.percent(0))
+        let run = if self.at_batch_1 { "a run at that batch" } else { "this budget" };
+        match self.helps() {
+            true => format!("{run} ends {}, against {} now", self.share(1), self.percent(0)),
+            false => "this budget ends no closer to the best loss".into(),
+        }
     }
 }
 

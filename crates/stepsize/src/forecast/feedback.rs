@@ -2,6 +2,7 @@
 
 use super::lanes::Lanes;
 use super::span::Rule;
+use crate::kernel::with_simd;
 use crate::profile::model::{Coupling, Model};
 
 /// Solves for the channels' squared residuals σ when the variance that source `l` leaves at each
@@ -74,6 +75,7 @@ pub(crate) struct Setting<'a> {
 impl Setting<'_> {
     /// The excess loss at which a constant rate settles, leaving out the calming effect of
     /// shuffled epochs; `None` if it diverges.
+    #[inline(always)]
     pub fn noise_ball(&self, rate: f64) -> Option<f64> {
         let (model, channels) = (self.model, self.coupling.channels);
         let mut response = Vec::with_capacity(model.nodes.len());
@@ -108,6 +110,11 @@ impl Setting<'_> {
 
     /// The largest constant rate that is stable in mean square, to `digits` binary digits.
     pub fn limit(&self, digits: u32) -> f64 {
+        with_simd!(_simd => self.bisect(digits))
+    }
+
+    #[inline(always)]
+    fn bisect(&self, digits: u32) -> f64 {
         let mut unstable = self.rule.edge() / self.model.top();
         let mut stable = unstable / 4.0;
         while stable > 0.0 && self.noise_ball(stable).is_none() {

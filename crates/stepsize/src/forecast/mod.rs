@@ -18,7 +18,7 @@ use span::Rule;
 
 /// How much the residuals may change within a block of steps: for a Gaussian model, which is
 /// exact; for real rows; and in a search, which only compares.
-const EXACT_PACE: f64 = 0.015;
+const EXACT_PACE: f64 = 0.003;
 const PACE: f64 = 0.08;
 const SEARCH_PACE: f64 = 0.2;
 
@@ -104,12 +104,14 @@ impl Fit {
     /// One reading at each stop, or at the end alone, as far as the run gets.
     fn readings(&self, plan: &Plan, stops: Option<&[u64]>, pace: f64) -> Result<Vec<Reading>> {
         let timeline = plan.timeline(self.overview.rows)?;
-        let walk = pacing::walk(self.setting(plan)?, timeline, stops.unwrap_or(&[timeline.steps]), pace);
+        let setting = self.setting(plan)?;
+        let limit = setting.limit(5);
+        let walk = pacing::walk(setting, timeline, stops.unwrap_or(&[timeline.steps]), pace, limit);
         let time = walk.time / (1.0 - plan.momentum);
         let finished = walk.readings.len() == stops.map_or(1, <[u64]>::len);
         if finished
             && self.resolved.is_some_and(|resolved| time > 1.25 * resolved)
-            && timeline.peak_rate() < self.limit(plan)?
+            && timeline.peak_rate() < limit
         {
             let epochs = timeline.steps as f64 * plan.batch as f64 / self.overview.rows.unwrap_or(1) as f64;
             return Err(Error::NotCovered(format!(
@@ -138,7 +140,7 @@ impl Fit {
     pub(crate) fn noiseless_excess(&self, plan: &Plan) -> Result<f64> {
         let setting = Setting { noise_share: 0.0, epoch: None, ..self.setting(plan)? };
         let timeline = plan.timeline(self.overview.rows)?;
-        let walk = pacing::walk(setting, timeline, &[timeline.steps], 1.0);
+        let walk = pacing::walk(setting, timeline, &[timeline.steps], 1.0, f64::INFINITY);
         Ok(walk.readings.first().map_or(f64::INFINITY, |last| self.frozen_loss() + last.bias))
     }
 

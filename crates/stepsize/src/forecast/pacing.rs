@@ -20,8 +20,8 @@ pub(crate) struct Walk {
 
 /// Follows `timeline`, reading at each of `stops`. Within a block the residuals and the rate
 /// change by about the share `tolerance`, and the error is of the order of its square.
-pub(crate) fn walk(setting: Setting, timeline: Timeline, stops: &[u64], tolerance: f64) -> Walk {
-    let pacer = Pacer { setting, timeline, tolerance, peak: timeline.peak_rate() };
+pub(crate) fn walk(setting: Setting, timeline: Timeline, stops: &[u64], tolerance: f64, limit: f64) -> Walk {
+    let pacer = Pacer { setting, timeline, tolerance, peak: timeline.peak_rate(), limit };
     match (timeline.plan.momentum > 0.0, timeline.plan.averaging != Averaging::None) {
         (false, false) => pacer.dispatch::<1>(stops),
         (true, true) => pacer.dispatch::<3>(stops),
@@ -34,6 +34,7 @@ struct Pacer<'a> {
     timeline: Timeline<'a>,
     tolerance: f64,
     peak: f64,
+    limit: f64,
 }
 
 impl Pacer<'_> {
@@ -53,10 +54,14 @@ impl Pacer<'_> {
         // Residuals rise and fall within each shuffled epoch, so runs of whole epochs have a pace
         // of their own, set by the change from one epoch's start to the next.
         let (mut t, mut pace, mut epoch_pace, mut last_epoch_start) = (0, 1.0, 0.0, 0);
+        let mut last_corner = 0;
         for &stop in stops {
             while t < stop {
                 let corner = timeline.next_corner(t);
-                let (block, whole_epochs) = self.block(t, corner.min(stop) - t, pace, epoch_pace);
+                // At a turning point the residuals seem to stand still, so age bounds a block too.
+                let room =
+                    (corner.min(stop) - t).min(1 + (15.0 * tolerance * (t - last_corner) as f64) as u64);
+                let (block, whole_epochs) = self.block(t, room, pace, epoch_pace);
                 let solved = stepper.advance(&state, &mut next, &block);
                 let change =
                     if solved { change(&state.sigma, state.mean_residual, &next, size) } else { f64::NAN };
@@ -85,7 +90,7 @@ impl Pacer<'_> {
                     (epoch_start, last_epoch_start) = (Residuals::of(&state), t);
                 }
                 if t == corner && t < timeline.steps && self.rate_change(t - 1, t) > 1.0 {
-                    (pace, epoch_pace) = (1.0, 0.0);
+                    (pace, epoch_pace, last_corner) = (1.0, 0.0, t);
                 }
             }
             walk.readings.push(match timeline.tail_start() {
@@ -97,11 +102,12 @@ impl Pacer<'_> {
     }
 
     /// The change of rate between two steps, over the most that a block may hold. Rates far below
-    /// the peak add little noise, and may change faster.
+    /// the peak add little noise and may change faster; near the limit a small change matters much.
     fn rate_change(&self, first: u64, last: u64) -> f64 {
         let (a, b) = (self.timeline.rate(first), self.timeline.rate(last));
         let high = a.max(b).max(f64::MIN_POSITIVE);
-        let allowed = (self.tolerance * (self.peak / high).sqrt().min(5.0)).min(0.5);
+        let margin = (3.0 * (self.limit / high - 1.0).abs()).clamp(0.1, 5.0);
+        let allowed = (self.tolerance * (self.peak / high).sqrt().min(margin)).min(0.5);
         let change = (a - b).abs() / high / allowed;
         // Steps too small to move even the fastest mode need no care at all.
         if high * (last - first) as f64 * self.setting.model.top() < 1e-3 * self.tolerance {

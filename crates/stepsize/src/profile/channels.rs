@@ -11,7 +11,7 @@ use super::model::{Coupling, Forms};
 use super::view::{HeavyRows, Mode};
 use crate::Result;
 use crate::forecast::lanes::Lanes;
-use crate::linalg::{product, symmetric_eigen};
+use crate::linalg::{product, scale_rows, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;
 
@@ -31,7 +31,8 @@ pub(super) struct Kernel<'a> {
     heavy_energy: Mat<f64>,
     /// The exact kernel between heavy rows: their pairs (rows) at each node (columns).
     exact: Mat<f64>,
-    /// What that adds to the diagonal kernel, summed over all time.
+    /// Its sum over all time, and what that adds to the diagonal kernel.
+    settled: Mat<f64>,
     settled_surplus: Mat<f64>,
     nodes: &'a Grid,
 }
@@ -66,22 +67,32 @@ impl<'a> Kernel<'a> {
                 }
             }
         }
+        // Interpolation blurs the eigenvalues, so each row is rescaled to its exact self-gain.
+        let (values, inverse) = (&heavy.values, Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]));
+        let own = Mat::from_fn(size, values.len(), |i, r| heavy.left[(i, r)] * heavy.right[(i, r)]);
+        let lasting = Mat::from_fn(values.len(), values.len(), |r, s| (values[r] + values[s]).recip());
+        let returned = product(own.as_ref(), lasting.as_ref());
+        let correction = |i: usize| {
+            let blurred = exact.row(i * (i + 3) / 2) * inverse.col(0);
+            if blurred > 0.0 { (own.row(i) * returned.row(i).transpose() / blurred).sqrt() } else { 1.0 }
+        };
+        let corrections: Vec<f64> = (0..size).map(correction).collect();
+        scale_rows(
+            &mut exact,
+            &pairs(size).map(|(i, j)| corrections[i] * corrections[j]).collect::<Vec<_>>(),
+        );
         let heavy_energy = Mat::from_fn(size, modes.len(), |i, a| energy[(heavy.places[i], a)]);
-        let settled =
-            product(exact.as_ref(), Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]).as_ref());
+        let settled = unpack(product(exact.as_ref(), inverse.as_ref()).col_as_slice(0), size);
         let lasting =
             Mat::from_fn(size, modes.len(), |i, a| heavy_energy[(i, a)] * modes[a].persistence(0.0));
-        let settled_surplus =
-            unpack(settled.col_as_slice(0), size) - product(lasting.as_ref(), heavy_energy.transpose());
-        Self { modes, energy, heavy: &heavy.places, heavy_energy, exact, settled_surplus, nodes }
+        let settled_surplus = &settled - product(lasting.as_ref(), heavy_energy.transpose());
+        Self { modes, energy, heavy: &heavy.places, heavy_energy, exact, settled, settled_surplus, nodes }
     }
 
     /// How much of its own noise returns to each heavy row, and to the rows nearly parallel to it,
     /// for each unit of rate over batch size.
     pub fn heavy_gains(&self, mass: &[f64]) -> Vec<f64> {
-        let inverse = Mat::from_fn(self.nodes.0.len(), 1, |k, _| 0.5 / self.nodes.0[k]);
-        let settled =
-            unpack(product(self.exact.as_ref(), inverse.as_ref()).col_as_slice(0), self.heavy.len());
+        let settled = &self.settled;
         let gain = |i: usize| {
             let own = settled[(i, i)].max(f64::MIN_POSITIVE);
             let shared = |j: usize| mass[self.heavy[j]] * settled[(i, j)].powi(2) / own.max(settled[(j, j)]);

@@ -11,7 +11,7 @@ use crate::linalg::{dot, inverse_cholesky, product, symmetric_eigen};
 use crate::pass::{Sample, Sampler};
 use crate::{Result, Scaling};
 
-const HEAVY_ROWS: usize = 128;
+const HEAVY_ROWS: usize = 192;
 
 /// Random directions that estimate each row's feedback gain, for choosing the sample.
 const PROBES: usize = 12;
