@@ -60,6 +60,7 @@ pub fn percent(share: f64) -> String {
 pub fn against(value: f64, reference: f64) -> String {
     match value / reference {
         ratio if ratio >= 2.0 => format!("{} times", significant(ratio, 2)),
+        ratio if (ratio - 1.0).abs() < 1e-4 => "within 0.01% of".into(),
         ratio if ratio >= 1.0 => format!("{} above", percent(ratio - 1.0)),
         ratio => format!("{} below", percent(1.0 - ratio)),
     }

@@ -12,12 +12,18 @@ fn points<'a>(steps: &'a [u64], values: &'a [f64]) -> impl Iterator<Item = (f64,
     steps.iter().zip(values).map(|(&step, &value)| (step as f64, value))
 }
 
+/// The number of a curve's points up to the first from which it stays above `ceiling`.
+fn below(ceiling: f64, curve: &Curve) -> usize {
+    curve.loss.iter().rposition(|&loss| loss <= ceiling).map_or(1, |last| last + 2).min(curve.loss.len())
+}
+
 /// A loss curve against the best possible loss, where that is known.
 pub fn loss(label: &str, curve: &Curve, best_loss: Option<f64>) -> Figure {
     let mut figure = Figure { ceiling: HEADROOM * curve.loss[0], ..Figure::log_log("step", "loss") };
+    let shown = below(figure.ceiling, curve);
     // A logarithmic axis has no step 0, and a short run needs it.
-    figure.x.log = curve.steps.last().is_some_and(|&steps| steps > 30);
-    figure.add(label, Tone::Forecast, points(&curve.steps, &curve.loss));
+    figure.x.log = curve.steps[shown - 1] > 30;
+    figure.add(label, Tone::Forecast, points(&curve.steps, &curve.loss).take(shown));
     // A best loss that is zero but for rounding would flatten the curve.
     if let Some(at) = best_loss.filter(|&best| best > 1e-3 * curve.final_loss.min(curve.loss[0])) {
         figure.marks.push(Mark {
@@ -39,8 +45,9 @@ pub fn forecast(forecast: &Forecast, best_loss: f64, verified: Option<&Verified>
 fn add_runs(figure: &mut Figure, verified: &Verified) {
     let Verified { curve, low, high, share, runs, .. } = verified;
     let label = if *runs == 1 { "a real run".into() } else { format!("mean of {runs} real runs") };
-    figure.add(label, Tone::Measured, points(&curve.steps, &curve.loss));
-    let points = points(&curve.steps, low).zip(high).map(|((step, low), &high)| (step, low, high)).collect();
+    let steps = &curve.steps[..below(figure.ceiling, curve)];
+    figure.add(label, Tone::Measured, points(steps, &curve.loss));
+    let points = points(steps, low).zip(high).map(|((step, low), &high)| (step, low, high)).collect();
     figure.bands.push(Band { label: format!("{} of runs", numbers::percent(*share)), points });
 }
 

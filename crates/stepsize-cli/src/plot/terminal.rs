@@ -3,10 +3,11 @@
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
-use super::{Figure, Scale, Series, Tone};
+use super::{Band, Figure, Scale, Series, Tone};
 use crate::numbers;
 use crate::screen::{DIM, PLAIN, harmless};
 
+const SHADE: char = '░';
 const BRAILLE: u32 = 0x2800;
 /// The bit of each dot of a Braille character, by row and column.
 const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
@@ -29,13 +30,14 @@ struct Canvas {
 }
 
 impl Canvas {
-    /// A point in dots from the top left. Points beyond the top or bottom come to lie on it.
+    /// A point in dots from the top left. One far above the top is brought nearer, and one below
+    /// the bottom comes to lie on it.
     fn dot(&self, x: f64, y: f64) -> Option<(f64, f64)> {
         let (across, up) = (self.x.place(x), self.y.place(y));
         // The middles of the outer rows are the ends of the scale, where their labels and marks lie.
         let (width, height) = ((2 * self.cells[0].len() - 1) as f64, (4 * self.cells.len() - 4) as f64);
         (across.is_finite() && !up.is_nan())
-            .then(|| (across.clamp(0.0, 1.0) * width, 1.5 + (1.0 - up.clamp(0.0, 1.0)) * height))
+            .then(|| (across.clamp(0.0, 1.0) * width, 1.5 + (1.0 - up.clamp(0.0, 10.0)) * height))
     }
 
     fn cell(&self, x: f64, y: f64) -> Option<(usize, usize)> {
@@ -54,6 +56,9 @@ impl Canvas {
     fn line(&mut self, from: (f64, f64), to: (f64, f64), style: Style) {
         let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
         for share in (0..=steps as usize).map(|step| step as f64 / steps) {
+            if from.1 + share * (to.1 - from.1) < 0.0 {
+ continue;
+}
             let [across, down] =
                 [(from.0, to.0), (from.1, to.1)].map(|(a, b)| (a + share * (b - a)).round() as usize);
             let cell = &mut self.cells[down / 4][across / 2];
@@ -70,13 +75,30 @@ impl Canvas {
             return dots.windows(2).for_each(|pair| self.line(pair[0], pair[1], style));
         };
         // From the right, since the last point is the one that matters most.
-        let mut free_below = usize::MAX;
-        for &(x, y) in series.points.iter().rev().filter(|point| point.1.is_finite()) {
+        let (mut free_below, top) = (usize::MAX, self.y);
+        for &(x, y) in series.points.iter().rev().filter(|point| top.place(point.1) <= 1.0) {
             if let Some((column, row)) = self.cell(x, y).filter(|cell| cell.0 < free_below) {
                 self.cells[row][column] = (marker, style);
                 free_below = (column + 1).saturating_sub(MARKER_GAP);
             }
         }
+    }
+
+    /// Shades a band where it spans three rows or more, and says whether it does anywhere.
+    fn band(&mut self, band: &Band) -> bool {
+        let edges = |&(x, low, high): &(f64, f64, f64)| Some((self.column(x)?, self.dot(x, high)?.1, self.dot(x, low)?.1));
+        let (edges, mut is_visible): (Vec<_>, _) = (band.points.iter().filter_map(edges).collect(), false);
+        for (from, to) in edges.iter().zip(edges.iter().skip(1)) {
+            for column in from.0..=to.0 {
+                let share = (column - from.0) as f64 / (to.0 - from.0).max(1) as f64;
+                let [top, bottom] = [(from.1, to.1), (from.2, to.2)].map(|(a, b)| (a + share * (b - a)).round() as usize / 4);
+                if top + 1 < bottom {
+                    self.cells[top..=bottom].iter_mut().for_each(|row| row[column] = (SHADE, DIM));
+                    is_visible = true;
+                }
+            }
+        }
+        is_visible
     }
 
     /// Draws everything, and returns the legend's entries.
@@ -91,15 +113,8 @@ impl Canvas {
             legend.push((if mark.upright { "┊" } else { "╌╌" }.into(), DIM, mark.label.clone()));
         }
         for band in &figure.bands {
-            let span =
-                |&(x, low, high): &(f64, f64, f64)| Some((self.column(x)?, self.row(high)?, self.row(low)?));
-            // A band within two rows would only blur its curve.
-            let spans: Vec<_> =
-                band.points.iter().filter_map(span).filter(|(_, top, bottom)| top + 1 < *bottom).collect();
-            for &(column, top, bottom) in &spans {
-                self.cells[top..=bottom].iter_mut().for_each(|row| row[column] = ('░', DIM));
-            }
-            legend.extend((!spans.is_empty()).then(|| ("░".into(), DIM, band.label.clone())));
+            let is_visible = self.band(band);
+            legend.extend(is_visible.then(|| (SHADE.to_string().repeat(2), DIM, band.label.clone())));
         }
         figure.series.iter().for_each(|series| self.series(series));
         let entry = |series: &Series| {
