@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import _display
 from ._data import Array
 from ._plan import Curve, Plan
 
@@ -26,6 +27,9 @@ class Forecast(Curve):
     error_norm: Array | None = field(repr=False)
     diverges: bool
     max_lr: float
+
+    def _repr_html_(self) -> str:
+        return _display.result("forecast", self)
 
 
 class Finding(str):
@@ -84,6 +88,9 @@ class Advice:
     findings: list[Finding]
     snippets: Snippets | None = field(repr=False)
 
+    def _repr_html_(self) -> str:
+        return _display.advice(self)
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -128,6 +135,9 @@ class BatchTable:
     linear_scaling_until: int
     r_plus_1: float
     R_plus_1: float
+
+    def _repr_html_(self) -> str:
+        return _display.result("batches", self)
 
 
 @dataclass(frozen=True)

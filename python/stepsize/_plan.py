@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _display, _native
 from ._data import Array
 from ._files import Path
 
@@ -98,6 +98,9 @@ class Curve:
     steps: NDArray[np.int64]
     loss: Array
     final_loss: float
+
+    def _repr_html_(self) -> str:
+        return _display.result("curve", self)
 
 
 def arrays(result: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _display, _native
 from ._advice import Advice, BatchRow, BatchTable, Finding, Forecast, Reach, Snippets, Transfer
 from ._data import Array, numbers, options, rows
 from ._files import Path, named_encoding
@@ -72,6 +72,9 @@ class Profile:
             f"Profile(method={self.method!r}, rows={self.rows}, dimension={self.dimension}, "
             f"r={self.r:.4g}, R={self.R:.4g}, best_loss={self.best_loss:.6g})"
         )
+
+    def _repr_html_(self) -> str:
+        return _display.profile(self)
 
     def __getstate__(self) -> tuple[bytes, list[str] | None]:
         return self._core.to_bytes(), self.columns

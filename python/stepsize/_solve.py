@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from . import _native
+from . import _display, _native
 from ._data import options, rows
 from ._model import Model, model_fields, whole
 
@@ -47,6 +47,9 @@ class Solution(Model):
     rank: int | None
     rates: KaczmarzRates | None
     message: str
+
+    def _repr_html_(self) -> str:
+        return _display.model("solution", self)
 
 
 def solution(result: dict[str, Any], one_target: bool) -> Solution:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _native
+from . import _display, _native
 from ._data import Array, options, rows
 from ._model import Model, model_fields, whole
 from ._plan import Curve, Plan, arrays
@@ -29,6 +29,9 @@ class Run(Model):
     max_lr: float | None
     message: str
 
+    def _repr_html_(self) -> str:
+        return _display.model("run", self)
+
 
 @dataclass(frozen=True, eq=False)
 class Verified(Curve):
@@ -47,6 +50,9 @@ class Verified(Curve):
     share: float
     runs: int
     diverged: int
+
+    def _repr_html_(self) -> str:
+        return _display.result("verified", self)
 
 
 def train(

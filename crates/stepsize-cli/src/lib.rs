@@ -2,10 +2,12 @@
 
 mod arguments;
 mod commands;
+mod html;
 mod numbers;
 mod plot;
 mod progress;
 mod screen;
+mod study;
 mod subject;
 
 use std::ffi::OsString;
@@ -15,6 +17,7 @@ use anstyle::AnsiColor;
 use clap::Parser;
 
 use commands::{Command, Reply};
+pub use html::notebook::View;
 use progress::Progress;
 
 /// The exit codes.

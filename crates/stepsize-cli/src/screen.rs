@@ -69,23 +69,25 @@ impl Screen {
     }
 
     /// Columns set to the right under their headings, but for a last one of remarks.
-    pub fn table<const N: usize>(
+    pub fn table<'a, Row: IntoIterator<Item = String>>(
         &mut self,
         mut label: &str,
-        headings: [&str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
+        headings: impl AsRef<[&'a str]>,
+        rows: impl IntoIterator<Item = Row>,
     ) {
-        let rows = rows.into_iter().map(|row| row.map(|cell| harmless(&cell)));
-        let rows: Vec<[String; N]> = [headings.map(String::from)].into_iter().chain(rows).collect();
-        let widths: [usize; N] =
-            std::array::from_fn(|j| rows.iter().map(|row| display_width(&row[j])).max().unwrap_or(0));
+        let (headings, columns) = (headings.as_ref(), headings.as_ref().len());
+        let rows = rows.into_iter().map(|row| row.into_iter().map(|cell| harmless(&cell)).collect());
+        let rows: Vec<Vec<String>> =
+            [headings.iter().map(|text| harmless(text)).collect()].into_iter().chain(rows).collect();
+        let widths: Vec<usize> =
+            (0..columns).map(|j| rows.iter().map(|row| display_width(&row[j])).max().unwrap_or(0)).collect();
         for (i, row) in rows.iter().enumerate() {
             let cell = |j: usize| match headings[j] {
-                "" if j == N - 1 => row[j].clone(),
+                "" if j == columns - 1 => row[j].clone(),
                 _ => " ".repeat(widths[j] - display_width(&row[j])) + &row[j],
             };
             let (line, style) =
-                ((0..N).map(cell).collect::<Vec<_>>().join("   "), if i == 0 { DIM } else { PLAIN });
+                ((0..columns).map(cell).collect::<Vec<_>>().join("   "), if i == 0 { DIM } else { PLAIN });
             self.row(std::mem::take(&mut label), &format!("{style}{}{style:#}", line.trim_end()));
         }
     }

@@ -54,7 +54,8 @@ struct SpectrumOptions {
     mean: Option<String>,
 }
 
-fn list(text: &str) -> Result<Vec<f64>> {
+/// Numbers with commas, or a file of them.
+pub fn list(text: &str) -> Result<Vec<f64>> {
     match text.split(',').map(|number| number.trim().parse()).collect() {
         Ok(numbers) => Ok(numbers),
         Err(_) => read_numbers(Path::new(text), &Silent).context("a list is numbers with commas, or a file"),
@@ -171,7 +172,7 @@ pub struct VerifyOptions {
     runs: usize,
     /// The seed of the first
     #[arg(long, default_value_t)]
-    seed: u64,
+    pub seed: u64,
 }
 
 impl VerifyOptions {

@@ -39,7 +39,8 @@ impl Chunk {
         }
     }
 
-    pub(crate) fn data(&self) -> Result<Data<'_>> {
+    /// The rows as the library takes them.
+    pub fn data(&self) -> Result<Data<'_>> {
         let data = Data::new(self.matrix()?, &self.y, self.targets)?;
         if self.weights.is_empty() { Ok(data) } else { data.with_weights(&self.weights) }
     }

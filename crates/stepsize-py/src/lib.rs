@@ -2,6 +2,7 @@
 
 mod bridge;
 mod data;
+mod display;
 mod files;
 mod plan;
 mod profile;
@@ -16,6 +17,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    display::register(module)?;
     files::register(module)?;
     plan::register(module)?;
     profile::register(module)?;

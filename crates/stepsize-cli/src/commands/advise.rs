@@ -10,6 +10,7 @@ use stepsize_io::NamedProfile;
 
 use super::{Reply, show};
 use crate::arguments::{Choices, Goal};
+use crate::html::report::Report;
 use crate::numbers::{loss, short};
 use crate::plot::figures;
 use crate::screen::{DIM, GOOD, PLAIN};
@@ -29,6 +30,9 @@ pub struct Advise {
     /// Save the plan, for --plan of `train` and `forecast`
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
+    /// Write the advice, with its figures, as one page that works offline
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     /// Go on from the best named schedule to one of any shape
     #[arg(long)]
     free_form: bool,
@@ -77,6 +81,13 @@ impl Advise {
             findings(reply, &subject.named, &advice.findings);
         }
         advice.snippets.iter().for_each(|found| snippets(reply, found));
+        if let Some(path) = &self.report {
+            let (verified, seed) = (verified.as_ref(), self.verify.seed);
+            let report = Report { subject: &subject, request: &request, advice: &advice, verified, seed };
+            super::write_text(path, &report.page(observer)?)?;
+            reply.screen.gap();
+            reply.screen.say("Saved", PLAIN, &format!("the report to {}", path.display()));
+        }
         reply.save(plan, self.save.as_deref())
     }
 }

@@ -5,10 +5,13 @@ mod forecast;
 mod predict;
 mod profile;
 mod questions;
-mod show;
+pub mod show;
 mod solve;
+mod study;
 mod train;
-mod units;
+pub mod units;
+
+use std::path::Path;
 
 use anyhow::Result;
 use clap::{CommandFactory, Subcommand};
@@ -30,6 +33,7 @@ pub enum Command {
     Solve(Box<solve::Solve>),
     Predict(Box<predict::Predict>),
     Units(units::CheckUnits),
+    Study(Box<study::RunStudy>),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(stepsize completions bash)")]
     Completions {
@@ -64,6 +68,12 @@ impl Reply {
     }
 }
 
+/// Replaces a file in one step.
+fn write_text(path: &Path, text: &str) -> Result<()> {
+    let cannot = |error| stepsize::Error::Source(format!("cannot write {}: {error}", path.display()));
+    Ok(stepsize_io::write_atomically(path, |file| file.write_all(text.as_bytes()).map_err(cannot))?)
+}
+
 impl Command {
     pub fn run(self, json: bool, progress: &Progress) -> Result<Reply> {
         let mut reply = Reply::new();
@@ -78,6 +88,7 @@ impl Command {
             Self::Solve(command) => command.run(&mut reply, progress)?,
             Self::Predict(command) => command.run(&mut reply, json, progress)?,
             Self::Units(command) => command.run(&mut reply)?,
+            Self::Study(command) => command.run(&mut reply, progress)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Arguments::command(), "stepsize", &mut script);

@@ -37,7 +37,7 @@ pub struct Predict {
 }
 
 /// A CSV field that no spreadsheet takes for a formula, and no terminal for a command.
-fn text_field(text: &str) -> String {
+pub(super) fn text_field(text: &str) -> String {
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     let text = format!("{guard}{}", harmless(text));
     if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }

@@ -47,7 +47,7 @@ pub fn whole_plan(plan: &Plan, rows: Option<u64>) -> Result<String> {
 }
 
 /// The options that are not the default, each after a comma.
-fn model_options(options: &Options) -> String {
+pub fn model_options(options: &Options) -> String {
     let mut text = String::new();
     text.extend(options.standardize.then_some(", standardised"));
     text.extend((!options.intercept).then_some(", no intercept"));

@@ -4,13 +4,13 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 use stepsize::Optimizer;
-use stepsize::theory::Units;
+use stepsize::theory::{UnitCheck, Units};
 
 use super::Reply;
 use crate::numbers::short;
 use crate::screen::{BOLD, DIM};
 
-const ALL: [&str; 6] = ["sgd", "adagrad", "adadelta", "adam", "diagonal", "newton"];
+pub const ALL: [&str; 6] = ["sgd", "adagrad", "adadelta", "adam", "diagonal", "newton"];
 
 /// Check whether an optimiser's step has the units of the weights, and convert a tuned rate
 #[derive(Args)]
@@ -34,6 +34,14 @@ pub struct CheckUnits {
     loss_scale: f64,
 }
 
+pub fn verdict(check: &UnitCheck) -> &'static str {
+    match (check.passes, check.passes_with_eps) {
+        (true, _) => "passes",
+        (false, true) => "passes if ε is converted",
+        (false, false) => "fails",
+    }
+}
+
 impl CheckUnits {
     pub fn run(self, reply: &mut Reply) -> Result<()> {
         let optimizers = match self.optimizer {
@@ -44,13 +52,14 @@ impl CheckUnits {
         for optimizer in optimizers {
             let (check, settings) = (optimizer.units()?, optimizer.to_string());
             let name = settings.split(':').next().unwrap_or_default();
-            let verdict = match (check.passes, check.passes_with_eps) {
-                (true, _) => "passes",
-                (false, true) => "passes if ε is converted",
-                (false, false) => "fails",
-            };
             let eps = check.eps.iter().map(Units::to_string).collect::<Vec<_>>().join(", ");
-            rows.push([name.into(), check.step.to_string(), check.rate.to_string(), eps, verdict.into()]);
+            rows.push([
+                name.into(),
+                check.step.to_string(),
+                check.rate.to_string(),
+                eps,
+                verdict(&check).into(),
+            ]);
             match self.optimizer {
                 Some(_) => reply.merge(check),
                 None => reply.set(name, check),

@@ -42,7 +42,7 @@ pub fn forecast(forecast: &Forecast, best_loss: f64, verified: Option<&Verified>
     figure
 }
 
-fn add_runs(figure: &mut Figure, verified: &Verified) {
+pub fn add_runs(figure: &mut Figure, verified: &Verified) {
     let Verified { curve, low, high, share, runs, .. } = verified;
     let label = if *runs == 1 { "a real run".into() } else { format!("mean of {runs} real runs") };
     let steps = &curve.steps[..below(figure.ceiling, curve)];

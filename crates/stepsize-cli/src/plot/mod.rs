@@ -2,11 +2,13 @@
 
 pub mod figures;
 mod scale;
+pub mod svg;
 pub mod terminal;
 
 pub use scale::Scale;
 
 /// One direction of a figure.
+#[derive(Clone)]
 pub struct Axis {
     pub label: String,
     /// Whether equal ratios take equal lengths. Values that are not positive are then left out.
@@ -22,9 +24,14 @@ pub enum Tone {
     Measured,
     /// A second curve.
     Second,
+    /// One of several curves, by number.
+    Line(usize),
+    /// Measurements that belong to the curve of that number.
+    Dots(usize),
 }
 
 /// Points, joined unless they are measurements. Those that are not finite are left out.
+#[derive(Clone)]
 pub struct Series {
     pub label: String,
     pub points: Vec<(f64, f64)>,
@@ -32,6 +39,7 @@ pub struct Series {
 }
 
 /// A range of y at each of some x.
+#[derive(Clone)]
 pub struct Band {
     pub label: String,
     /// x, the low y and the high y.
@@ -39,6 +47,7 @@ pub struct Band {
 }
 
 /// A labelled straight line across the figure.
+#[derive(Clone)]
 pub struct Mark {
     pub label: String,
     pub at: f64,
@@ -47,6 +56,7 @@ pub struct Mark {
 }
 
 /// A plot. Later series are drawn over earlier ones.
+#[derive(Clone)]
 pub struct Figure {
     pub x: Axis,
     pub y: Axis,

@@ -16,10 +16,14 @@ const MARKER_GAP: usize = 4;
 
 /// A tone's colour, and its marker unless it is a line.
 fn look(tone: Tone) -> (Style, Option<char>) {
+    use AnsiColor::{Blue, Cyan, Green, Magenta, Red, Yellow};
+    let numbered = |number: usize| [Cyan, Yellow, Green, Magenta, Blue, Red][number % 6].on_default();
     match tone {
-        Tone::Forecast => (AnsiColor::Cyan.on_default(), None),
-        Tone::Measured => (AnsiColor::Yellow.on_default().bold(), Some('o')),
-        Tone::Second => (AnsiColor::Magenta.on_default(), Some('+')),
+        Tone::Forecast | Tone::Line(0) => (Cyan.on_default(), None),
+        Tone::Measured => (Yellow.on_default().bold(), Some('o')),
+        Tone::Second => (Magenta.on_default(), Some('+')),
+        Tone::Line(number) => (numbered(number), "+x*#%=".chars().cycle().nth(number - 1)),
+        Tone::Dots(number) => (numbered(number).bold(), "o□△◇".chars().cycle().nth(number)),
     }
 }
 

@@ -30,6 +30,16 @@ pub enum Law {
     InverseLog,
 }
 
+impl Law {
+    /// The eigenvalue of mode `i`, counted from 1.
+    pub fn eigenvalue(self, i: f64) -> f64 {
+        match self {
+            Self::Power(exponent) => i.powf(-exponent),
+            Self::InverseLog => 1.0 / ((i + 1.0) * (i + 1.0).ln()),
+        }
+    }
+}
+
 /// The expected squared start error of mode i = 1, 2, …: i to the power of minus `decay`.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct StartError {
@@ -71,10 +81,6 @@ impl Profile {
             "the start error's exponent is {}; it must be -8 to 8",
             error.decay
         );
-        let eigenvalue = |i: f64| match law {
-            Law::Power(exponent) => i.powf(-exponent),
-            Law::InverseLog => 1.0 / ((i + 1.0) * (i + 1.0).ln()),
-        };
         // Groups hold 1% of the modes before them or after them, whichever are fewer. Two points
         // for each match the mean and the variance of its indices.
         let (mut groups, mut first) = (Vec::new(), 1);
@@ -84,8 +90,11 @@ impl Profile {
             let (middle, reach) =
                 (first as f64 + 0.5 * (count - 1) as f64, (((count as f64).powi(2) - 1.0) / 12.0).sqrt());
             let half = 0.5 * count as f64;
-            let group =
-                |i: f64| Group { eigenvalue: eigenvalue(i), count: half, error: half * i.powf(-error.decay) };
+            let group = |i: f64| Group {
+                eigenvalue: law.eigenvalue(i),
+                count: half,
+                error: half * i.powf(-error.decay),
+            };
             groups.extend([middle - reach, middle + reach].map(group));
             first += count;
         }

@@ -1,0 +1,139 @@
+//! What a notebook shows for a result.
+
+use serde::Deserialize;
+use stepsize::{Advice, BatchTable, Coefficients, Curve, Forecast, Overview, Run, Solution, Verified};
+use stepsize_io::{count, grouped};
+
+use super::{Html, STYLE};
+use crate::commands::show;
+use crate::numbers::{loss, short, significant};
+use crate::plot::figures;
+
+/// A table of coefficients stops at this many columns and targets.
+const SHOWN_COLUMNS: usize = 30;
+const SHOWN_TARGETS: usize = 6;
+
+/// A result to show.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum View {
+    /// Advice, with its findings in words.
+    Advice(Box<Advice>, Vec<String>),
+    /// A loss curve.
+    Curve(Curve),
+    /// A forecast.
+    Forecast(Forecast),
+    /// Several real runs.
+    Verified(Verified),
+    /// A profile, with the largest stable rate at some batch sizes.
+    Profile(Overview, Vec<(u64, f64)>),
+    /// What each batch size needs.
+    Batches(BatchTable),
+    /// One real run.
+    Run(Run),
+    /// A solved problem.
+    Solution(Solution),
+}
+
+impl View {
+    /// The result as a piece of HTML that needs nothing else.
+    pub fn html(&self) -> String {
+        let mut html = Html(format!("<style>{STYLE}</style>"));
+        // MathJax leaves these classes alone, so a column named "$a$" stays as it is.
+        html.nest(r#"div class="stepsize tex2jax_ignore mathjax_ignore""#, |html| self.fill(html));
+        html.0
+    }
+
+    fn fill(&self, html: &mut Html) {
+        match self {
+            Self::Advice(advice, findings) => {
+                let steps = count(advice.plan.steps.unwrap_or(0), "step");
+                html.advice(&format!("{} · {steps}", show::plan_settings(&advice.plan)), advice);
+                html.figure(figures::forecast(&advice.curve, advice.best_loss, None), "step", "loss");
+                html.list(findings);
+                if let Some(snippets) = &advice.snippets {
+                    html.folded("Code to paste", |html| html.snippets(snippets));
+                }
+            }
+            Self::Curve(curve) => {
+                html.tiles([("final loss", loss(curve.final_loss))]);
+                html.figure(figures::loss("loss", curve, None), "step", "loss");
+            }
+            Self::Forecast(forecast) => html.forecast(forecast),
+            Self::Verified(verified) => {
+                html.tiles([
+                    ("mean final loss", loss(verified.curve.final_loss)),
+                    ("runs", grouped(verified.runs as u64)),
+                    ("diverged", grouped(verified.diverged as u64)),
+                ]);
+                let mut figure = figures::loss("", &verified.curve, None);
+                figure.series.clear();
+                figures::add_runs(&mut figure, verified);
+                html.figure(figure, "step", "loss");
+            }
+            Self::Profile(overview, limits) => {
+                let rows = overview.rows.map(|rows| ("rows", grouped(rows)));
+                html.tiles(rows.into_iter().chain([
+                    ("dimension", grouped(overview.dimension)),
+                    ("loss at the start", loss(overview.initial_loss)),
+                    ("best possible loss", loss(overview.best_loss)),
+                ]));
+                html.spectrum(overview);
+                let rows = limits.iter().map(|&(batch, limit)| [grouped(batch), short(limit)]);
+                html.table(&["batch", "largest stable rate"], rows);
+            }
+            Self::Batches(table) => {
+                html.batch_trade(table);
+                html.batch_rows(table);
+            }
+            Self::Run(run) => {
+                html.text("p", &run.message);
+                html.figure(figures::loss("the run", &run.curve, None), "step", "loss");
+                html.folded("Coefficients", |html| html.coefficients(&run.coefficients));
+            }
+            Self::Solution(solution) => {
+                html.tiles([
+                    ("status", solution.status.to_string()),
+                    ("method", solution.method.to_string()),
+                    ("loss", loss(solution.loss)),
+                    ("passes", grouped(solution.passes)),
+                ]);
+                html.note(&solution.message);
+                html.coefficients(&solution.coefficients);
+            }
+        }
+    }
+}
+
+impl Html {
+    fn forecast(&mut self, forecast: &Forecast) {
+        let end = if forecast.diverges { "diverges".into() } else { loss(forecast.curve.final_loss) };
+        self.tiles([("forecast final loss", end), ("largest stable rate", short(forecast.max_lr))]);
+        self.nest(r#"div class="sections""#, |html| {
+            html.figure(figures::loss("forecast", &forecast.curve, None), "step", "loss");
+            if !forecast.diverges {
+                html.figure(figures::bias_and_noise(forecast), "step", "loss above the best");
+            }
+        });
+    }
+
+    fn coefficients(&mut self, Coefficients { coef, intercept }: &Coefficients) {
+        let (targets, columns) = (coef.len(), coef.first().map_or(0, Vec::len));
+        let names: Vec<String> = match targets {
+            1 => vec!["coefficient".into()],
+            _ => (0..targets.min(SHOWN_TARGETS)).map(|target| format!("target {target}")).collect(),
+        };
+        let row = |name: String, values: Vec<f64>| {
+            [name]
+                .into_iter()
+                .chain(values.into_iter().take(SHOWN_TARGETS).map(|value| significant(value, 6)))
+        };
+        let shown = (0..columns.min(SHOWN_COLUMNS))
+            .map(|j| row(j.to_string(), coef.iter().map(|coef| coef[j]).collect()));
+        let headings: Vec<&str> = ["column"].into_iter().chain(names.iter().map(String::as_str)).collect();
+        self.table(&headings, [row("intercept".into(), intercept.clone())].into_iter().chain(shown));
+        if columns > SHOWN_COLUMNS || targets > SHOWN_TARGETS {
+            self.note("and more: .coef holds them all");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+"""Results as tables and plots, for notebooks. The page itself is made in Rust."""
+
+from __future__ import annotations
+
+from dataclasses import is_dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._advice import Advice
+    from ._model import Model
+    from ._profile import Profile
+
+_BATCHES = (1, 8, 32, 256, 1024)
+
+
+def _plain(value: Any) -> Any:
+    """A result as the dicts and lists that the core reads."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        return {name: _plain(field) for name, field in vars(value).items()}
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def result(kind: str, value: Any) -> str:
+    return _native.html({kind: _plain(value)})
+
+
+def model(kind: str, fit: Model) -> str:
+    weights = {"coef": np.atleast_2d(fit.coef).tolist(), "intercept": np.atleast_1d(fit.intercept).tolist()}
+    return _native.html({kind: _plain(fit) | weights})
+
+
+def advice(given: Advice) -> str:
+    return _native.html({"advice": (_plain(given) | {"findings": []}, list(map(str, given.findings)))})
+
+
+def profile(made: Profile) -> str:
+    limits = [(batch, made.max_lr(batch)) for batch in _BATCHES if made.rows is None or batch <= made.rows]
+    return _native.html({"profile": (made._core.summary(), limits)})
