@@ -59,6 +59,7 @@ pub fn percent(share: f64) -> String {
 /// How `value` stands to `reference`: "2.1% above" or "40 times", to go before the reference's name.
 pub fn against(value: f64, reference: f64) -> String {
     match value / reference {
+        _ if value == reference => "the same as".into(),
         ratio if ratio >= 2.0 => format!("{} times", significant(ratio, 2)),
         ratio if (ratio - 1.0).abs() < 1e-4 => "within 0.01% of".into(),
         ratio if ratio >= 1.0 => format!("{} above", percent(ratio - 1.0)),

@@ -15,7 +15,7 @@ use crate::arguments::{FILE_HELP, ModelOptions, rows_in_memory, whole};
 #[command(group = ArgGroup::new("subject").required(true).args(["file", "eigenvalues", "power_law", "inverse_log"]))]
 #[command(group = ArgGroup::new("law").args(["power_law", "inverse_log"]))]
 pub struct SubjectOptions {
-    #[arg(help = format!("{FILE_HELP}; or a saved profile"), help_heading = "Arguments")]
+    #[arg(help = format!("{FILE_HELP}; or a saved profile"), help_heading = None)]
     file: Option<PathBuf>,
     #[command(flatten)]
     model: ModelOptions,

@@ -61,8 +61,8 @@ impl Canvas {
         let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
         for share in (0..=steps as usize).map(|step| step as f64 / steps) {
             if from.1 + share * (to.1 - from.1) < 0.0 {
- continue;
-}
+                continue;
+            }
             let [across, down] =
                 [(from.0, to.0), (from.1, to.1)].map(|(a, b)| (a + share * (b - a)).round() as usize);
             let cell = &mut self.cells[down / 4][across / 2];
@@ -90,12 +90,15 @@ impl Canvas {
 
     /// Shades a band where it spans three rows or more, and says whether it does anywhere.
     fn band(&mut self, band: &Band) -> bool {
-        let edges = |&(x, low, high): &(f64, f64, f64)| Some((self.column(x)?, self.dot(x, high)?.1, self.dot(x, low)?.1));
+        let edges = |&(x, low, high): &(f64, f64, f64)| {
+            Some((self.column(x)?, self.dot(x, high)?.1, self.dot(x, low)?.1))
+        };
         let (edges, mut is_visible): (Vec<_>, _) = (band.points.iter().filter_map(edges).collect(), false);
         for (from, to) in edges.iter().zip(edges.iter().skip(1)) {
             for column in from.0..=to.0 {
                 let share = (column - from.0) as f64 / (to.0 - from.0).max(1) as f64;
-                let [top, bottom] = [(from.1, to.1), (from.2, to.2)].map(|(a, b)| (a + share * (b - a)).round() as usize / 4);
+                let [top, bottom] =
+                    [(from.1, to.1), (from.2, to.2)].map(|(a, b)| (a + share * (b - a)).round() as usize / 4);
                 if top + 1 < bottom {
                     self.cells[top..=bottom].iter_mut().for_each(|row| row[column] = (SHADE, DIM));
                     is_visible = true;

@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use stepsize::{Error, Plan, Schedule, Silent};
-use stepsize_io::{Model, Saved, TextOptions, is_saved, write_atomically};
+use stepsize::{Error, Plan, Request, Schedule, Silent};
+use stepsize_io::{Model, NamedProfile, Saved, TextOptions, is_saved, write_atomically};
 
 use crate::file;
 
@@ -32,6 +32,18 @@ fn a_model_of_version_1_predicts_from_columns_in_any_order() {
     assert_eq!(predictions[..3], [112.0, 104.0, 106.0]);
     assert!(predictions[3].is_nan());
     assert_eq!((account.rows, account.incomplete_rows, account.unseen["TOWN"]), (4, 1, 1));
+}
+
+#[test]
+fn a_profile_of_version_1_still_advises_and_names_its_rows() {
+    let named: NamedProfile = fixture();
+    // Its one column, without an intercept, has the limit 2 E x² / E x⁴.
+    let moment =
+        |power| (0..40).map(|i| f64::from(if i == 20 { 60 } else { i % 5 - 2 }).powi(power)).sum::<f64>();
+    assert!((named.profile.max_lr(1, 0.0).unwrap() * moment(4) / moment(2) - 2.0).abs() < 0.02);
+    let advice = named.profile.advise(&Request::default()).unwrap();
+    let finding = named.describe(&advice.findings[0]);
+    assert!(finding.contains("line 22") && finding.contains("column \"size\""), "{finding}");
 }
 
 #[test]
