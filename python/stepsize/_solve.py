@@ -16,7 +16,7 @@ class KaczmarzRates(NamedTuple):
     Attributes:
         demmel: ‖A‖_F / σ_min of the system that was solved, unless that is too large to decompose.
         bound: 1 − 1 / demmel², Strohmer and Vershynin's factor on the squared error for each row.
-        observed: The factor by which each row shrank the squared gradient or, with a ridge, the duality gap.
+        observed: The factor by which each row shrank the squared gradient or the ridge form's duality gap.
     """
 
     demmel: float | None
@@ -93,7 +93,7 @@ def solve(
         standardize: Measure the ridge and the norm on standardised columns.
         weights: A weight of 3 acts as three copies of its row.
         max_passes: The most passes over the rows that an iterative method may take; 20,000 by default.
-        block: The rows in each step of "kaczmarz" without a ridge, and of "svrg".
+        block: The rows in each step of "svrg", and of "kaczmarz" outside its ridge form.
         seed: Decides the rows that are drawn.
     """
     data, settings = rows(X, y, weights), solve_settings(tol, method, max_passes, block, seed)

@@ -19,8 +19,13 @@ use crate::{Data, Float, Result, Storage};
 /// The spectrum is found only if that takes fewer multiplications than this.
 const SPECTRUM_WORK: f64 = 4e9;
 
-/// The ridge form has stalled after this many epochs without progress.
+/// The ridge form has stalled after this many epochs without progress, at a gap that is rounding.
 const PATIENCE: u32 = 30;
+const ROUNDING_GAP: f64 = 1e-20;
+
+/// The ridge form takes about tr H / (rows · ridge) epochs for each digit on tall data. Past this
+/// many, the ridge is better taken as more rows.
+const RIDGE_FORM_EPOCHS: f64 = 30.0;
 
 /// How fast Kaczmarz should converge, and how fast it did.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -30,7 +35,7 @@ pub struct KaczmarzRates {
     /// 1 − 1 / demmel²: Strohmer and Vershynin's bound on the factor by which each row shrinks the
     /// expected squared error of a consistent system.
     pub bound: Option<f64>,
-    /// The factor by which each row shrank the squared gradient or, with a ridge, the duality gap.
+    /// The factor by which each row shrank the squared gradient or, in the ridge form, the duality gap.
     pub observed: f64,
 }
 
@@ -72,8 +77,23 @@ fn spectrum(problem: &Problem, data: &Data, scale: &[f64]) -> Result<Option<Vec<
         .then_some(values))
 }
 
-/// Least squares without a ridge.
-pub(super) fn plain<T: Float>(
+/// Kaczmarz in the form that suits the ridge.
+pub(super) fn solve<T: Float>(
+    problem: &Problem,
+    data: Data,
+    x: Storage<T>,
+    settings: &SolveSettings,
+) -> Result<(Answer, KaczmarzRates)> {
+    let rows = problem.stats.rows as f64;
+    let strong = problem.trace() <= RIDGE_FORM_EPOCHS * rows * problem.ridge;
+    match problem.ridge > 0.0 && (strong || rows <= problem.columns() as f64) {
+        true => with_ridge(problem, data, x, settings.seed),
+        false => plain(problem, data, x, settings),
+    }
+}
+
+/// Plain rounds, and then anchored ones.
+fn plain<T: Float>(
     problem: &Problem,
     data: Data,
     x: Storage<T>,
@@ -89,6 +109,8 @@ pub(super) fn plain<T: Float>(
     };
     let (floor, trace) =
         values.as_ref().map_or((None, 1.0), |values| (values.last().copied(), values.iter().sum()));
+    let least_share = floor.map(|floor| floor / trace);
+    let floor = floor.or(Some(least_penalty(problem, &scale)).filter(|&ridge| ridge > 0.0));
     let top_share = values.map_or(1.0, |values| values[0] / trace);
     let bounds = |measured: &Measure, sizes: &[f64]| -> Vec<f64> {
         let bound = |t: usize| match floor {
@@ -114,7 +136,7 @@ pub(super) fn plain<T: Float>(
     })?;
     let sizes = projections.sizes(&measured);
     let fall = sizes.iter().sum::<f64>() / first.unwrap_or_default();
-    let rates = KaczmarzRates::new(floor.map(|floor| floor / trace), fall, projections.drawn);
+    let rates = KaczmarzRates::new(least_share, fall, projections.drawn);
     Ok((Answer { coef, excess: bounds(&measured, &sizes), loss: measured.loss }, rates))
 }
 
@@ -149,7 +171,7 @@ pub(super) fn variance_reduced<T: Float>(
 
 /// With a ridge: row i of the consistent system is z·w + (ridge / share) a[i] = y, where w = Σ a[i] z.
 /// Any order of rows solves a consistent system, and shuffled epochs are faster than random draws.
-pub(super) fn with_ridge<T: Float>(
+fn with_ridge<T: Float>(
     problem: &Problem,
     data: Data,
     x: Storage<T>,
@@ -191,7 +213,8 @@ pub(super) fn with_ridge<T: Float>(
             .map(|t| gaps[t] / epochs as f64 / problem.zero_loss(t).max(f64::MIN_POSITIVE))
             .fold(0.0, f64::max);
         let forecast = seen * (seen / least).sqrt().min(1.0);
-        (least, idle) = if seen < least { (seen, 0) } else { (least, idle + 1) };
+        (least, idle) =
+            if seen < least { (seen, 0) } else { (least, idle + u32::from(least < ROUNDING_GAP)) };
         let last = idle == PATIENCE || seen == 0.0 || problem.passes_left() <= 1;
         if forecast > problem.tol && !last {
             continue;

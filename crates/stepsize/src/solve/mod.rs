@@ -150,10 +150,8 @@ impl Job<'_> {
                 with_storage!(data.x, x => kaczmarz::variance_reduced(problem, data, x, settings))?,
             )),
             (Method::Kaczmarz, Some(data)) => {
-                let (answer, rates) = with_storage!(data.x, x => match problem.ridge > 0.0 {
-                    true => kaczmarz::with_ridge(problem, data, x, settings.seed),
-                    false => kaczmarz::plain(problem, data, x, settings),
-                })?;
+                let (answer, rates) =
+                    with_storage!(data.x, x => kaczmarz::solve(problem, data, x, settings))?;
                 Ok(Some(Attempt { rates: Some(rates), ..Attempt::new(method, answer) }))
             }
         }
@@ -192,9 +190,11 @@ impl Job<'_> {
             false => SolveStatus::Stalled,
         };
         let chosen = if self.settings.method == Method::Auto { ", chosen by forecast cost," } else { "" };
-        let mut message = format!(
-            "{status}: {method}{chosen} took {passes} passes, and the relative excess loss is at most {excess:.1e}"
-        );
+        let mut message = format!("{status}: {method}{chosen} took {passes} passes, and ");
+        message += &match excess > 0.0 {
+            true => format!("the relative excess loss is at most {excess:.1e}"),
+            false => "only rounding is left of the gradient".into(),
+        };
         if status != SolveStatus::Converged {
             message += match (status, method) {
                 (SolveStatus::OutOfBudget, _) => {

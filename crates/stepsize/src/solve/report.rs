@@ -62,7 +62,7 @@ pub struct SolveSettings {
     pub tol: f64,
     /// The most passes over the rows that an iterative method may take.
     pub max_passes: u64,
-    /// The rows in each step of `kaczmarz` without a ridge, and of `svrg`.
+    /// The rows in each step of `svrg`, and of `kaczmarz` outside its ridge form.
     pub block: usize,
     /// Decides the rows that are drawn.
     pub seed: u64,
