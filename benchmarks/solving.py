@@ -57,8 +57,12 @@ def scipy_lsqr(X: Any, y: Any, ridge: float, iterations: int) -> Fit:
     return coef, y.mean() - mean @ coef
 
 
-def ridge_solver(solver: str, X: Any, y: Any, ridge: float, iterations: int | None = None) -> Fit:
-    model = Ridge(X.shape[0] * ridge, solver=solver, max_iter=iterations, tol=0, random_state=0).fit(X, y)
+def ridge_solver(solver: str, X: Any, y: Any, ridge: float, iterations: int = 1) -> Fit:
+    stop = {"max_iter": iterations, "tol": 0}
+    if solver == "sparse_cg":
+        # On wide data it ignores max_iter, so its tolerance is tightened instead.
+        stop = {"tol": max(0.7**iterations, 1e-10)}
+    model = Ridge(X.shape[0] * ridge, solver=solver, random_state=0, **stop).fit(X, y)
     return model.coef_, model.intercept_
 
 

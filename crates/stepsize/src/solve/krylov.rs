@@ -11,8 +11,10 @@ use super::problem::{Answer, Measure, Problem};
 use crate::Result;
 use crate::linalg::dot;
 
-/// A standard normal is smaller than this one time in 25: the chance that a probe misses an eigenvalue.
-const PROBE_PART: f64 = 0.05;
+/// A probe misses an eigenvalue only if its part along it, a standard normal, is smaller than this:
+/// one time in 30 on large data, where each further pass is felt, and one in 10,000 on small.
+const PROBE_PARTS: (f64, f64) = (0.04, 1e-4);
+const LARGE_VALUES: u64 = 1 << 24;
 
 /// Products in f32 are trusted until the squared gradient has fallen by this factor.
 const SINGLE_PRECISION_FALL: f64 = 1e-11;
@@ -86,8 +88,8 @@ impl Chain {
 
     /// The floor that this chain shows as a probe. Its residual polynomial is at least
     /// 1 − λ · `reciprocals`, so a lower eigenvalue λ would have left more of the probe than is left.
-    fn floor(&self) -> f64 {
-        ((1.0 - self.size.sqrt() / PROBE_PART) / self.reciprocals.max(f64::MIN_POSITIVE)).max(0.0)
+    fn floor(&self, part: f64) -> f64 {
+        ((1.0 - self.size.sqrt() / part) / self.reciprocals.max(f64::MIN_POSITIVE)).max(0.0)
     }
 }
 
@@ -196,8 +198,9 @@ impl Solver<'_> {
                 chain.step(gradient.col_as_slice(k), 2.0 * loss[k], &self.preconditioner)?;
             }
             if let Some(probe) = &mut self.probe {
-                self.preconditioner.floor = floor.max(probe.floor());
-                probe.active &= probe.size.sqrt() > PROBE_PART / 2.0;
+                let part = if problem.stats.stored >= LARGE_VALUES { PROBE_PARTS.0 } else { PROBE_PARTS.1 };
+                self.preconditioner.floor = floor.max(probe.floor(part));
+                probe.active &= probe.size.sqrt() > part / 2.0;
             }
         }
     }
