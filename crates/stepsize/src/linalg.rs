@@ -34,8 +34,6 @@ pub(crate) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
 pub trait Blas: Lanes {
     /// `out (+)= a b`.
     fn multiply(out: MatMut<Self>, accum: Accum, a: MatRef<Self>, b: MatRef<Self>, par: Par);
-    /// The lower triangle of `out (+)= a aᵀ`.
-    fn lower_gram(out: MatMut<Self>, accum: Accum, a: MatRef<Self>);
     /// `out = a b`, on the parts of `out` and `a` that `shapes` names.
     fn multiply_shaped(out: MatMut<Self>, a: MatRef<Self>, b: MatRef<Self>, shapes: [BlockStructure; 2]);
 }
@@ -51,11 +49,6 @@ macro_rules! impl_blas {
                 let (par, full) =
                     (threads_for(a.nrows() * a.ncols() * b.ncols()), BlockStructure::Rectangular);
                 triangular::matmul(out, shapes[0], Accum::Replace, a, shapes[1], b, full, 1.0, par);
-            }
-
-            fn lower_gram(out: MatMut<$t>, accum: Accum, a: MatRef<$t>) {
-                let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-                triangular::matmul(out, lower, accum, a, full, a.transpose(), full, 1.0, Par::Seq);
             }
         }
     };

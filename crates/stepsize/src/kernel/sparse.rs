@@ -92,16 +92,23 @@ pub(crate) fn sparse_add<T: Copy + Into<f64>, const K: usize>(
     factors: [f64; K],
     table: &mut [[f64; K]],
 ) {
-    let entries = indices.iter().zip(values).map(|(&index, &value)| (index as usize, value.into()));
-    match gains {
-        None => entries.for_each(|(j, value)| add_scaled(&mut table[j], value, &factors)),
-        Some(gains) => entries.for_each(|(j, value)| add_scaled(&mut table[j], value * gains[j], &factors)),
+    // Plain loops: an iterator's `for_each` may not be inlined, and would lose the instruction set.
+    if let Some(gains) = gains {
+        for (&j, &value) in indices.iter().zip(values) {
+            add_scaled(&mut table[j as usize], value.into() * gains[j as usize], &factors);
+        }
+    } else {
+        for (&j, &value) in indices.iter().zip(values) {
+            add_scaled(&mut table[j as usize], value.into(), &factors);
+        }
     }
 }
 
 #[inline(always)]
 fn add_scaled<const K: usize>(sum: &mut [f64; K], factor: f64, term: &[f64; K]) {
+    let mut total = *sum;
     for k in 0..K {
-        sum[k] += factor * term[k];
+        total[k] += factor * term[k];
     }
+    *sum = total;
 }

@@ -20,6 +20,11 @@ pub(crate) struct Strided<'a, T> {
 }
 
 impl<T> Strided<'_, T> {
+    /// Whether each row is contiguous. Otherwise each column is.
+    pub(crate) fn lies_by_rows(&self) -> bool {
+        self.step == 1 && (self.row != 1 || self.depth == 1)
+    }
+
     pub(crate) fn transposed(self) -> Self {
         Self { values: self.values, rows: self.depth, depth: self.rows, row: self.step, step: self.row }
     }
@@ -103,6 +108,6 @@ fn strip<S: Simd, X: Float, T: Float, U: Float, const R: usize, const V: usize>(
 
 /// `out += values`.
 #[inline(always)]
-pub(crate) fn add_converted<T: Float, U: Float>(values: &[T], out: &mut [U]) {
+fn add_converted<T: Float, U: Float>(values: &[T], out: &mut [U]) {
     out.iter_mut().zip(values).for_each(|(out, &value)| *out += U::from_f64(value.into()));
 }

@@ -12,7 +12,6 @@ mod sample;
 mod stage;
 #[cfg(test)]
 mod tests;
-mod times;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

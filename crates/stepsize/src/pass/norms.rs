@@ -28,7 +28,8 @@ fn of_rows<T: Float>(x: &Storage<T>, Scaling { shift, scale }: &Scaling) -> Vec<
                     sums = from_fn(|k| sums[k] + square(x[k], shift[k], scale[k]));
                 }
                 let rest = (lines.len() * N..x.columns).map(|j| square(row[j], shift[j], scale[j]));
-                *norm = sums.into_iter().chain(rest).sum();
+                let halves: [f64; LINE / 2] = from_fn(|k| (sums[k] + sums[k + 8]) + (sums[k + 4] + sums[k + 12]));
+                *norm = (halves[0] + halves[2]) + (halves[1] + halves[3]) + rest.sum::<f64>();
             }
         }
         Layout::ColumnMajor { stride } => {

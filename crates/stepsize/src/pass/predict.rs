@@ -1,16 +1,87 @@
-//! A model's predictions, in double precision.
+//! Products of a matrix, as it lies, with a few vectors; and so a model's predictions.
 
-use super::{Stage, in_shares};
+use std::array::from_fn;
+
+use super::residuals::{add_dots, add_lines};
+use super::{Product, in_shares};
 use crate::data::with_storage;
 use crate::error::require;
-use crate::kernel::{Aligned, SparseRows, dots, sparse_dot, with_simd};
-use crate::{Coefficients, Data, Error, Matrix, Result};
+use crate::kernel::{Aligned, SparseRows, multiply_add, sparse_dot, with_simd};
+use crate::{Coefficients, Data, Error, Float, Matrix, Result, Storage};
 
-/// Dense rows are converted in blocks of about this many values.
-const BLOCK_VALUES: usize = 1 << 13;
+/// Dense rows are taken this many at a time.
+const BLOCK_ROWS: usize = 256;
+
+impl<X: Float> Storage<'_, X> {
+    /// `out = X right`, where both are row-major with `width` columns.
+    pub(crate) fn times<T: Float>(&self, right: &[T], width: usize, out: &mut [T]) {
+        match SparseRows::new(self) {
+            _ if out.is_empty() => {}
+            Some(rows) if width == 1 => sparse_times::<X, T, 1>(rows, right, width, out),
+            Some(rows) => sparse_times::<X, T, 16>(rows, right, width, out),
+            None if width == 1 => {
+                out.fill(T::default());
+                let x = self.strided();
+                with_simd!(simd => match x.lies_by_rows() {
+                    true => add_dots(simd, x, [right], &mut [out], &mut ()),
+                    false => add_lines(simd, x.transposed(), [right], &mut [out], &mut ()),
+                });
+            }
+            None => self.dense_times(right, width, out),
+        }
+    }
+
+    fn dense_times<T: Float>(&self, right: &[T], width: usize, out: &mut [T]) {
+        let stride = width.next_multiple_of(64 / size_of::<T>());
+        let (mut padded, mut block) =
+            (Aligned::zeros(self.columns * stride), Aligned::<T>::zeros(BLOCK_ROWS * stride));
+        padded
+            .chunks_exact_mut(stride)
+            .zip(right.chunks_exact(width))
+            .for_each(|(to, from)| to[..width].copy_from_slice(from));
+        for (start, out) in (0..).step_by(BLOCK_ROWS).zip(out.chunks_mut(BLOCK_ROWS * width)) {
+            let x = self.slice(start..start + out.len() / width).strided();
+            block.fill(T::default());
+            with_simd!(simd => multiply_add::<_, X, T, T>(simd, x, (&padded, stride), stride, (&mut block, stride), &mut ()));
+            out.chunks_exact_mut(width)
+                .zip(block.chunks_exact(stride))
+                .for_each(|(to, from)| to.copy_from_slice(&from[..width]));
+        }
+    }
+}
+
+/// `K` columns of the product at a time.
+fn sparse_times<X: Float, T: Float, const K: usize>(
+    rows: SparseRows<X>,
+    right: &[T],
+    width: usize,
+    out: &mut [T],
+) {
+    let mut table = Aligned::<f64>::zeros(right.len() / width * K);
+    let table = table.as_chunks_mut::<K>().0;
+    for first in (0..width).step_by(K) {
+        interleave(right, width, first, table);
+        with_simd!(_simd => for (i, out) in out.chunks_exact_mut(width).enumerate() {
+            let (indices, values) = rows.row(i);
+            out[first..].iter_mut().zip(sparse_dot(indices, values, table, &mut ())).for_each(|(out, sum)| *out = T::from_f64(sum));
+        });
+    }
+}
+
+/// Copies `K` columns from `first` of a row-major matrix, with zeros past its `width`.
+pub(super) fn interleave<T: Float, const K: usize>(
+    matrix: &[T],
+    width: usize,
+    first: usize,
+    table: &mut [[f64; K]],
+) {
+    for (line, all) in table.iter_mut().zip(matrix.chunks_exact(width)) {
+        *line = from_fn(|k| all.get(first + k).map_or(0.0, |&value| value.into()));
+    }
+}
 
 impl Coefficients {
-    /// The predictions for the rows of `x`: for each row in turn, one for each target.
+    /// The predictions for the rows of `x`, in double precision: for each row in turn, one for each target.
     pub fn predict(&self, x: Matrix) -> Result<Vec<f64>> {
         let (columns, targets) = (x.columns(), self.intercept.len());
         require!(
@@ -39,27 +110,12 @@ impl Coefficients {
 
 /// x · coef + intercept for each row in turn, and each model.
 pub(crate) fn predictions(x: Matrix, coef: &[Vec<f64>], intercept: &[f64]) -> Vec<f64> {
-    let (columns, rows_alone) = (x.columns(), Data { x, y: &[], targets: 0, weights: None });
+    let (models, rows_alone) =
+        (Product::new(coef, Vec::new(), Vec::new()), Data { x, y: &[], targets: 0, weights: None });
     let of_share = |share: &Data, _| {
-        let mut out = Vec::with_capacity(share.x.rows() * coef.len());
-        with_storage!(&share.x, x => if let Some(rows) = SparseRows::new(x) {
-            for (indices, values) in (0..x.rows).map(|i| rows.row(i)) {
-                out.extend(coef.iter().zip(intercept).map(|(w, b)| sparse_dot(indices, values, w.as_chunks::<1>().0, &mut ())[0] + b));
-            }
-            return out;
-        });
-        let (zeros, ones, depth) = (vec![0.0; columns], vec![1.0; columns], (BLOCK_VALUES / columns).max(16));
-        let stage = Stage { shift: &zeros, scale: &ones, unit_weight: None, panel: columns, depth };
-        let mut block = Aligned::<f64>::zeros(depth * columns);
-        for start in (0..share.x.rows()).step_by(depth) {
-            let rows: Vec<usize> = (start..share.x.rows().min(start + depth)).collect();
-            stage.write(share, &rows, &mut block);
-            with_simd!(simd => for row in block.chunks_exact(columns).take(rows.len()) {
-                for (w, b) in coef.iter().zip(intercept) {
-                    out.push(dots(simd, [row], w)[0] + b);
-                }
-            });
-        }
+        let mut out = vec![0.0; share.x.rows() * coef.len()];
+        with_storage!(&share.x, x => x.times(&models.coef, coef.len(), &mut out));
+        out.iter_mut().zip(intercept.iter().cycle()).for_each(|(out, intercept)| *out += intercept);
         out
     };
     in_shares(&rows_alone, of_share).concat()

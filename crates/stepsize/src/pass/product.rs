@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use serde::{Deserialize, Serialize};
 
+use super::predict::interleave;
 use super::residuals::Residuals;
 use super::{Pass, Source, Stage, Summary, add, check_width, in_shares, mismatch};
 use crate::data::{Layout, with_storage};
@@ -155,9 +156,7 @@ impl Product {
         let (count, gradients) = (K.min(models - first), !sum.gradient.is_empty());
         let mut tables = Aligned::<f64>::zeros((1 + usize::from(gradients)) * columns * K);
         let (coef, gradient) = tables.as_chunks_mut::<K>().0.split_at_mut(columns);
-        for (line, all) in coef.iter_mut().zip(self.coef.chunks_exact(models)) {
-            *line = from_fn(|k| all.get(first + k).copied().unwrap_or(0.0));
-        }
+        interleave(&self.coef, models, first, coef);
         let intercept: [f64; K] = from_fn(|k| self.intercept.get(first + k).copied().unwrap_or(0.0));
         let target: [Option<usize>; K] = from_fn(|k| self.target.get(first + k).copied().flatten());
         let (mut residual, mut squares) = ([0.0; K], [0.0; K]);

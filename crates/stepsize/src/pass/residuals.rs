@@ -127,7 +127,7 @@ impl<'a, T: Float> Residuals<'a, T> {
         sum: &mut ProductSum,
         fetch: &mut impl Fetch,
     ) {
-        let by_rows = x.step == 1 && (x.row != 1 || x.depth == 1);
+        let by_rows = x.lies_by_rows();
         let lines = if by_rows { x } else { x.transposed() };
         let coef: [&[T]; M] = from_fn(|m| &self.coef[(first + m) * self.stride..][..x.depth]);
         let mut outputs = stretches::<T, M>(&mut self.outputs, self.block_rows, x.rows);
@@ -249,7 +249,7 @@ fn stretches<T, const M: usize>(values: &mut [T], stride: usize, len: usize) -> 
 
 /// `out += lines · vector`, for `M` vectors.
 #[inline(always)]
-fn add_dots<S: Simd, X: Float, T: Float, const M: usize>(
+pub(super) fn add_dots<S: Simd, X: Float, T: Float, const M: usize>(
     simd: S,
     lines: Strided<X>,
     vectors: [&[T]; M],
@@ -270,7 +270,7 @@ fn add_dots<S: Simd, X: Float, T: Float, const M: usize>(
 
 /// `out += linesᵀ · factors`, for `M` lists of factors.
 #[inline(always)]
-fn add_lines<S: Simd, X: Float, T: Float, const M: usize>(
+pub(super) fn add_lines<S: Simd, X: Float, T: Float, const M: usize>(
     simd: S,
     lines: Strided<X>,
     factors: [&[T]; M],
