@@ -5,6 +5,7 @@ pub(crate) mod lanes;
 mod moments;
 mod pacing;
 mod span;
+mod unseen;
 
 use serde::{Deserialize, Serialize};
 

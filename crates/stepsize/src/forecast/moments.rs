@@ -7,6 +7,10 @@
 use super::feedback::{Feedback, Setting};
 use super::lanes::{Column, Lanes, Square};
 use super::span::{Chain, Span};
+use super::unseen::{Lift, Unseen};
+
+/// A mode is slow if its error falls by fewer than this many factors of e in an epoch.
+const SLOW: f64 = 1.5;
 
 /// Consecutive steps with a smoothly changing rate. With shuffling they lie within one epoch, or
 /// make up whole epochs.
@@ -37,6 +41,8 @@ pub(super) struct State<const N: usize> {
     pub sigma: Vec<f64>,
     /// Those of the mean alone, in channel 0.
     pub mean_residual: f64,
+    /// The squared residuals that hold still through this epoch, over those of the mean alone.
+    still: f64,
 }
 
 /// Expected values at one time, split into the part of the mean and that of the noise.
@@ -53,6 +59,7 @@ pub(crate) struct Reading {
 pub(super) struct Stepper<'a, const N: usize> {
     setting: Setting<'a>,
     feedback: Feedback<'a>,
+    unseen: Unseen<'a>,
     /// At each node: the covariance that unit noise at the block's far end leaves.
     late: Vec<Square<N>>,
     /// At each node: the factor by which its own echo raises its variance within the block.
@@ -69,6 +76,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
         Self {
             setting,
             feedback: Feedback::new(setting.coupling),
+            unseen: Unseen::new(setting),
             late: vec![Square::ZERO; nodes],
             echoed: vec![Lanes::ZERO; nodes],
             response: vec![Lanes::ZERO; nodes],
@@ -91,6 +99,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
             drive: self.known.clone(),
             sigma: vec![0.0; self.setting.coupling.channels],
             mean_residual: 0.0,
+            still: 1.0,
         };
         self.set_drive(&mut state);
         state
@@ -145,9 +154,22 @@ impl<'a, const N: usize> Stepper<'a, N> {
     /// fast the noise grows.
     #[inline(always)]
     pub fn advance(&mut self, from: &State<N>, to: &mut State<N>, block: &Block) -> bool {
-        let Setting { model, rule, .. } = self.setting;
+        let Setting { model, rule, epoch, .. } = self.setting;
+        let mut lift = Lift::NONE;
+        to.still = from.still;
+        if let Some(epoch) = epoch {
+            lift = self.unseen.lift(block, epoch);
+            if block.start.is_multiple_of(epoch) {
+                to.still = self.still(from, block);
+            }
+        }
         let eigenvalues = model.nodes.iter().chain(&model.coarse).chain(&model.bias.eigenvalues);
         for ((to, from), &eigenvalue) in to.mean.iter_mut().zip(&from.mean).zip(eigenvalues) {
+            // A mode that a single step nearly clears has nothing to gain from unseen rows.
+            let stride = eigenvalue * (lift.speed * block.mean_rate / (1.0 - rule.momentum));
+            let eigenvalue = eigenvalue
+                * (Lanes::splat(lift.speed - 1.0) / ((stride * stride) * (stride * stride) * 4.0 + 1.0)
+                    + 1.0);
             *to = rule.step(block.mean_rate, block.average, eigenvalue).0.repeated(block.length).times(from);
             // Squares of smaller numbers are subnormal, and slow.
             for [part] in &mut to.0 {
@@ -156,7 +178,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
         }
         self.set_drive(to);
         for k in 0..model.nodes.len() {
-            self.carry_node(k, from, to, block);
+            self.carry_node(k, from, to, block, lift);
         }
         let implicit = (block.length > 1).then_some(self.response.as_slice());
         if self.echoed.iter().any(|echoed| echoed.0.iter().any(|&factor| factor <= 0.0))
@@ -177,6 +199,28 @@ impl<'a, const N: usize> Stepper<'a, N> {
         true
     }
 
+    /// 1 for modes that hold still through a shuffled epoch, and 0 for those that settle within one.
+    #[inline(always)]
+    fn slowness(&self, block: &Block, node: Lanes) -> Lanes {
+        let Setting { rule, epoch, .. } = self.setting;
+        let moves = node * (epoch.unwrap_or(0) as f64 * block.mean_rate / (1.0 - rule.momentum) / SLOW);
+        Lanes::ONE / (moves * moves + 1.0)
+    }
+
+    /// Noise left in slow modes by earlier epochs acts, within this one, as the mean does.
+    #[inline(always)]
+    fn still(&mut self, state: &State<N>, block: &Block) -> f64 {
+        let nodes = &self.setting.model.nodes;
+        for (k, &node) in nodes.iter().enumerate() {
+            let slowness = self.slowness(block, node);
+            for i in (k..self.known.len()).step_by(nodes.len()) {
+                self.known[i] = state.variance[i].first() * slowness;
+            }
+        }
+        let share = self.feedback.read(0, &self.known) / state.mean_residual.max(1e-280);
+        1.0 + share.clamp(0.0, 10.0)
+    }
+
     /// A channel's squared residual, or for the last source minus the squared mean gradient.
     #[inline(always)]
     fn residual(sigma: &[f64], drive: &[Lanes], source: usize, index: usize) -> Lanes {
@@ -188,10 +232,11 @@ impl<'a, const N: usize> Stepper<'a, N> {
 
     /// Carries the variances at one group of nodes, but for the noise at the block's far end.
     #[inline(always)]
-    fn carry_node(&mut self, k: usize, from: &State<N>, to: &mut State<N>, block: &Block) {
+    fn carry_node(&mut self, k: usize, from: &State<N>, to: &mut State<N>, block: &Block, lift: Lift) {
         let Setting { model, rule, noise_share, epoch_coupling, epoch, coupling } = self.setting;
         let (node, echo, nodes) = (model.nodes[k], model.echo[k], model.nodes.len());
-        let (carry, kick) = rule.step(block.mean_rate, block.average, node);
+        let speed = self.slowness(block, node) * (lift.speed - 1.0) + 1.0;
+        let (carry, kick) = rule.step(block.mean_rate, block.average, node * speed);
         let step = Span::single(carry, kick.times(&kick.transposed()), kick);
         let span = step.repeated(block.length);
         let per_step = Lanes::splat(span.length.recip());
@@ -199,31 +244,30 @@ impl<'a, const N: usize> Stepper<'a, N> {
         let ramp = span.spread_ramp * per_step;
         let (early, late) = ((span.spread - ramp) * ratios[0], ramp * ratios[1]);
 
-        // What shuffling takes away is linear in the drive at the two ends, but for the products
-        // of this epoch's kicks.
-        let mut undone = [early * Lanes::splat(-1.0), late * Lanes::splat(-1.0)];
-        let mut pushes = [Column::ZERO; 2];
-        let amplitudes = [from.mean_residual.sqrt().max(1e-140), to.mean_residual.sqrt().max(1e-140)];
-        match epoch {
-            Some(epoch) if block.length > epoch => {
-                let one = step.repeated(epoch);
-                let pairs = one.push.times(&one.push.transposed()) - one.spread;
-                let all = Span::single(one.carry, pairs, Column::ZERO).repeated(block.length / epoch);
-                let ramp =
-                    (all.spread_ramp + all.spread * Lanes::splat(0.5)) * Lanes::splat(all.length.recip());
-                undone = [(all.spread - ramp) * ratios[0], ramp * ratios[1]];
-            }
-            _ => {
-                let ramp = span.push_ramp * per_step;
-                pushes = [
-                    (span.push - ramp) * Lanes::splat(amplitudes[0].recip()),
-                    ramp * Lanes::splat(amplitudes[1].recip()),
-                ];
+        // Shuffling is linear in the drive at the block's two ends, but for the products of kicks
+        // within one epoch: all pairs of them, less those of a kick with itself.
+        let lifts = lift.noise.map(|noise| noise * to.still);
+        let (mut pairs, mut pushes) = ([early, late].map(|own| Square::ZERO - own), [Column::ZERO; 2]);
+        if let Some(epoch) = epoch.filter(|&epoch| block.length > epoch) {
+            let one = step.repeated(epoch);
+            let distinct = one.push.times(&one.push.transposed()) - one.spread;
+            let all = Span::single(one.carry, distinct, Column::ZERO).repeated(block.length / epoch);
+            let ramp = (all.spread_ramp + all.spread * Lanes::splat(0.5)) * Lanes::splat(all.length.recip());
+            pairs = [(all.spread - ramp) * ratios[0], ramp * ratios[1]];
+        } else {
+            let (ramp, residuals) = (span.push_ramp * per_step, [from.mean_residual, to.mean_residual]);
+            for (end, push) in [span.push - ramp, ramp].into_iter().enumerate() {
+                pushes[end] = push * Lanes::splat((lifts[end] / residuals[end].max(1e-280)).sqrt());
             }
         }
-        let same_epoch =
-            Lanes::splat(f64::from(epoch.is_some_and(|epoch| !block.start.is_multiple_of(epoch))));
-        let flat_owed = span.carry.times(&from.owed[k]) * same_epoch;
+        let mut added = [early, late];
+        for end in 0..2 {
+            added[end] = added[end] * Lanes::splat(noise_share * (lifts[end] - to.still))
+                - pairs[end] * Lanes::splat(epoch_coupling * lifts[end]);
+        }
+        let same_epoch = epoch.is_some_and(|epoch| !block.start.is_multiple_of(epoch));
+        let carry_owed = span.carry * Lanes::splat(f64::from(same_epoch));
+        let flat_owed = carry_owed.times(&from.owed[k]);
         let flat_push = pushes[0] * from.drive[k] + pushes[1] * to.drive[k];
 
         self.late[k] = late * Lanes::splat(noise_share);
@@ -234,12 +278,11 @@ impl<'a, const N: usize> Stepper<'a, N> {
             let noise = Self::residual(&from.sigma, &from.drive, source, i) + echo * from.variance[i].first();
             let mut variance = span.carry.sandwich(&from.variance[i]) + early * (noise * noise_share);
             if epoch.is_some() {
-                let owed = span.carry.times(&from.owed[i]) * same_epoch;
                 let push = pushes[0] * from.drive[i] + pushes[1] * to.drive[i];
-                to.owed[i] = owed + push;
-                let pairs = to.owed[i].outer(&flat_push) + push.outer(&flat_owed);
-                let undone = pairs + undone[0] * from.drive[i] + undone[1] * to.drive[i];
-                variance = variance - undone * Lanes::splat(epoch_coupling);
+                to.owed[i] = carry_owed.times(&from.owed[i]) + push;
+                let undone =
+                    (to.owed[i].outer(&flat_push) + push.outer(&flat_owed)) * Lanes::splat(epoch_coupling);
+                variance = variance + added[0] * from.drive[i] + added[1] * to.drive[i] - undone;
             }
             to.variance[i] = variance;
             self.known[i] = variance.first() * self.echoed[k];

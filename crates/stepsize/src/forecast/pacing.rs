@@ -61,7 +61,7 @@ impl Pacer<'_> {
                 // At a turning point the residuals seem to stand still, so age bounds a block too.
                 let room =
                     (corner.min(stop) - t).min(1 + (15.0 * tolerance * (t - last_corner) as f64) as u64);
-                let (block, whole_epochs) = self.block(t, room, pace, epoch_pace);
+                let (block, whole_epochs) = self.block(t, room, stop - t, pace, epoch_pace);
                 let solved = stepper.advance(&state, &mut next, &block);
                 let change =
                     if solved { change(&state.sigma, state.mean_residual, &next, size) } else { f64::NAN };
@@ -118,7 +118,7 @@ impl Pacer<'_> {
     }
 
     /// The next block from `start`, at most `room` long, and whether it is a run of whole epochs.
-    fn block(&self, start: u64, room: u64, pace: f64, epoch_pace: f64) -> (Block, bool) {
+    fn block(&self, start: u64, room: u64, until_stop: u64, pace: f64, epoch_pace: f64) -> (Block, bool) {
         let fit = |pace: f64| {
             let mut length = (pace as u64).clamp(1, room);
             while let change @ 1.001.. = self.rate_change(start, start + length - 1) {
@@ -127,11 +127,20 @@ impl Pacer<'_> {
             length
         };
         let (length, whole_epochs) = match self.setting.epoch {
-            Some(epoch) if start.is_multiple_of(epoch) && epoch > 1 && fit(epoch_pace) >= 2 * epoch => {
-                (fit(epoch_pace) / epoch * epoch, true)
+            None => (fit(pace), false),
+            Some(epoch) => {
+                // The noise swells through an epoch, so the last one before a reading is followed.
+                let epochs = if start.is_multiple_of(epoch) {
+                    fit(epoch_pace).min(until_stop.saturating_sub(epoch)) / epoch
+                } else {
+                    0
+                };
+                if epochs >= 2 {
+                    (epochs * epoch, true)
+                } else {
+                    (fit(pace).min(epoch - start % epoch), false)
+                }
             }
-            Some(epoch) if epoch > 1 => (fit(pace).min(epoch - start % epoch), false),
-            _ => (fit(pace), false),
         };
         (self.block_of(start, length), whole_epochs)
     }
