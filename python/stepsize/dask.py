@@ -21,12 +21,35 @@ from dask.utils import ensure_dict
 
 from . import _native
 from ._data import options, rows
+from ._plan import plain
+from ._profile import Profile
 from ._solve import Solution, solution, solve_settings
 
-__all__ = ["solve"]
+__all__ = ["profile", "solve"]
 
 # Summaries are merged this many at a time.
 FAN_IN = 8
+
+
+def profile(
+    X: Any,
+    y: Any,
+    intercept: bool = True,
+    standardize: bool = False,
+    ridge: float = 0.0,
+    weights: Any = None,
+    *,
+    start: Any = None,
+    horizon: float | None = None,
+    findings: bool = True,
+) -> Profile:
+    """`stepsize.profile` of a Dask array or data frame.
+
+    `y` and `weights` may be Dask or NumPy arrays, Dask series, or names of columns of the frame `X`.
+    """
+    data, settings = _Partitions(X, y, weights), plain({"horizon": horizon, "findings": findings})
+    core = _native.profile_remote(data.sweep, options(intercept, standardize, ridge, start), settings)
+    return Profile(core, data.columns)
 
 
 def solve(

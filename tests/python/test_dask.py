@@ -33,11 +33,28 @@ def assert_same_fit(found, expected):
     assert (found.status, found.loss) == ("converged", pytest.approx(expected.loss, rel=1e-9))
 
 
+def assert_same_profile(found, expected):
+    def figures(profile):
+        curve = profile.forecast(stepsize.Plan(0.3 * expected.max_lr(8), 8, 500))
+        return [profile.rows, profile.r, profile.R, profile.best_loss, profile.max_lr(1), *curve.loss]
+
+    assert figures(found) == pytest.approx(figures(expected), rel=1e-6)
+
+
 @pytest.mark.parametrize("chunks", [(6000, 7), (300, 3), ((0, 1, 2999, 0, 3000, 0), 7)], ids=str)
 def test_any_partitioning_gives_the_single_machine_result(chunks):
     x, y = da.from_array(X, chunks), da.from_array(Y, (1700, 1))
     settings = {"ridge": 0.1, "standardize": True, "weights": WEIGHTS}
     assert_same_fit(stepsize.dask.solve(x, y, **settings), stepsize.solve(X, Y, **settings))
+    assert_same_profile(stepsize.dask.profile(x, y, **settings), stepsize.profile(X, Y, **settings))
+
+
+def test_a_profile_too_wide_to_decompose():
+    x = sparse.random_array((1500, 1100), density=0.01, format="csr", rng=0)
+    blocks = da.from_array(x, (400, 1100), asarray=False)
+    found, expected = stepsize.dask.profile(blocks, Y[:1500, 0]), stepsize.profile(x, Y[:1500, 0])
+    assert found.method == "lanczos"
+    assert_same_profile(found, expected)
 
 
 def test_krylov_on_sparse_blocks():
@@ -53,6 +70,7 @@ def test_frames_with_emptied_partitions_and_mixed_types():
     frame = dd.from_pandas(table, npartitions=6)
     frame, table = frame[frame.row >= 2500], table[2500:]
     expected = stepsize.solve(table.drop(columns=["y", "w"]), table.y, weights=table.w)
+    assert stepsize.dask.profile(frame, ["y", "w"]).columns == [*"abcdefg", "flag", "row"]
     assert_same_fit(stepsize.dask.solve(frame, "y", weights="w"), expected)
     assert_same_fit(stepsize.dask.solve(frame.drop(columns=["y", "w"]), frame.y, weights=frame.w), expected)
 
@@ -65,7 +83,10 @@ def test_partitions_that_need_a_reduction_or_a_shuffle():
     assert_same_fit(stepsize.dask.solve(frame.drop(columns="y"), frame.y), stepsize.solve(X, Y[:, 0]))
 
 
-def test_a_worker_that_dies_in_mid_pass_changes_nothing(client, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "assert_same"), [("solve", assert_same_fit), ("profile", assert_same_profile)]
+)
+def test_a_worker_that_dies_in_mid_pass_changes_nothing(client, tmp_path, name, assert_same):
     def die_on_second_read(block, block_id):
         if block_id[0] == 5:
             reads = len(list(tmp_path.iterdir()))
@@ -76,7 +97,7 @@ def test_a_worker_that_dies_in_mid_pass_changes_nothing(client, tmp_path):
 
     x = da.from_array(X, (500, 7)).map_blocks(die_on_second_read, meta=X[:0])
     before = set(client.run(os.getpid).values())
-    assert_same_fit(stepsize.dask.solve(x, Y), stepsize.solve(X, Y))
+    assert_same(getattr(stepsize.dask, name)(x, Y), getattr(stepsize, name)(X, Y))
     client.wait_for_workers(2)
     assert len(before - set(client.run(os.getpid).values())) == 1
 
@@ -92,7 +113,7 @@ def traffic(client, work):
     return sent() - before
 
 
-@pytest.mark.parametrize("name", ["solve"])
+@pytest.mark.parametrize("name", ["profile", "solve"])
 def test_traffic_does_not_grow_with_the_rows_of_a_partition(client, name):
     def sent(rows):
         rng = da.random.default_rng(0)

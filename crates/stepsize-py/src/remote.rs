@@ -10,6 +10,7 @@ use stepsize::{Error, Observer};
 
 use crate::bridge::{from_bytes, from_python, run, to_bytes, to_python, value_error};
 use crate::data::Rows;
+use crate::profile::Profile;
 
 /// A Python function from a packed pass to the packed summary of all rows.
 struct Remote<'a> {
@@ -72,8 +73,22 @@ fn solve_remote<'py>(
     to_python(sweep.py(), &solution)
 }
 
+#[pyfunction]
+fn profile_remote(
+    sweep: &Bound<PyAny>,
+    options: &Bound<PyAny>,
+    settings: &Bound<PyAny>,
+) -> PyResult<Profile> {
+    let (options, settings) = (from_python(options)?, from_python(settings)?);
+    run_remote(sweep, |source, observer| {
+        stepsize::Profile::with_settings(source, &options, &settings, observer)
+    })
+    .map(Profile)
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run_pass, module)?)?;
     module.add_function(wrap_pyfunction!(merge_summaries, module)?)?;
+    module.add_function(wrap_pyfunction!(profile_remote, module)?)?;
     module.add_function(wrap_pyfunction!(solve_remote, module)?)
 }
