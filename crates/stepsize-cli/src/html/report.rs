@@ -5,7 +5,7 @@ use stepsize::{
     Advice, BatchTable, Choice, Data, Error, HeavyRow, Observer, Options, Plan, Request, TrainSettings,
     Verified,
 };
-use stepsize_io::{count, grouped};
+use stepsize_io::count;
 
 use super::{Html, STYLE};
 use crate::commands::show;
@@ -90,7 +90,7 @@ impl Report<'_> {
                 html.note("The loss is ½ mean (x·w − y)² over all rows, plus any ridge. The forecast is made without training.");
             });
             html.section(false, "Final loss against rate", |html| {
-                html.figure(sweep, "rate", "final loss above the best");
+                html.figure(sweep, "rate", "loss above the best");
                 html.note("The same plan at other rates. Near the limit the mean is carried by rare bad runs, so one run can look fine.");
             });
             if subject.rows().is_some() {
@@ -205,7 +205,9 @@ impl Report<'_> {
         let ceiling = forecast.first().map_or(start, |slowest| start.min(30.0 * slowest.1));
         let mut figure = Figure { ceiling, ..Figure::log_log("rate", "excess") };
         figure.add("forecast", Tone::Forecast, forecast);
-        figure.add("one real run", Tone::Measured, real);
+        let (shown, beyond): (Vec<_>, Vec<_>) = real.into_iter().partition(|run| run.1 <= ceiling);
+        figure.add("one real run", Tone::Measured, shown);
+        figure.add("a run off the scale", Tone::Dots(4), beyond.into_iter().map(|run| (run.0, ceiling)));
         for (name, at) in [("limit", *max_lr), ("advised", plan.lr)] {
             figure.marks.push(Mark { label: format!("{name}, {}", short(at)), at, upright: true });
         }
@@ -237,7 +239,7 @@ impl Report<'_> {
                 None => format!("{} σ out", significant(row.deviations, 2)),
             };
             [
-                grouped(*named.lines.get(&row.row).unwrap_or(&row.row)),
+                named.lines.get(&row.row).unwrap_or(&row.row).to_string(),
                 named.column_name(row.column),
                 why,
                 short(row.max_lr),

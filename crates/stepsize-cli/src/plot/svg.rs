@@ -10,14 +10,14 @@ use crate::numbers;
 const WIDTH: f64 = 420.0;
 const PLOT_HEIGHT: f64 = 210.0;
 /// Room for the labels beside and below the plot, and around the data within it.
-const LEFT: f64 = 62.0;
-const RIGHT: f64 = 8.0;
+const LEFT: f64 = 66.0;
+const RIGHT: f64 = 4.0;
 const BELOW: f64 = 42.0;
 const PADDING: f64 = 10.0;
 const PLOT_WIDTH: f64 = WIDTH - LEFT - RIGHT;
 const LINE_HEIGHT: f64 = 18.0;
 /// A generous mean width of a character.
-const CHARACTER: f64 = 6.9;
+const CHARACTER: f64 = 7.4;
 
 /// Each has a contrast of at least 3 on white and on near black.
 const COLOURS: [&str; 6] = ["#2b7fd9", "#d9730d", "#1f9d6b", "#c555b5", "#8b8b1e", "#e0524d"];
@@ -171,7 +171,7 @@ fn legend(parts: &[Part], top: f64) -> (String, f64) {
             down + 4.0,
             escape(label)
         );
-        left += width + 8.0;
+        left += width + 12.0;
     }
     (text, down + 0.5 * LINE_HEIGHT + 4.0)
 }
@@ -186,8 +186,14 @@ fn render(figure: &Figure, title: &str, heading: &str, top: f64) -> String {
         let mut parts: Vec<Part> =
             series.chain(figure.bands.iter().map(|band| frame.band(band))).chain(marks).collect();
         parts.retain(|part| !part.path.is_empty());
-        let paths: String =
-            parts.iter().map(|Part { path, look, .. }| format!("<path d=\"{path}\" {look}/>\n")).collect();
+        // Bands, which have a fill, lie beneath the rest.
+        let (bands, rest): (Vec<&Part>, Vec<&Part>) =
+            parts.iter().partition(|part| part.look.starts_with("fill"));
+        let paths: String = bands
+            .into_iter()
+            .chain(rest)
+            .map(|Part { path, look, .. }| format!("<path d=\"{path}\" {look}/>\n"))
+            .collect();
         let (legend, bottom) = legend(&parts, top + PLOT_HEIGHT + BELOW + 2.0);
         // An inner <svg> clips what it holds, and needs no id that another figure on the page might share.
         body = format!(

@@ -9,14 +9,15 @@ use super::{Outcome, Setup, Study, Table, doubling, largest, log_spaced, mean};
 
 const LARGEST_BATCH: u64 = 1024;
 const FEWEST_BATCHES: u64 = 8;
-/// The efficiency is simulated up to this dimension.
+/// The efficiency is simulated up to this dimension and this R.
 const SIMULATED_DIM: u64 = 1000;
+const SIMULATED_RANK: f64 = 200.0;
 
 pub const RATES: Study = Study {
     name: "batch-rates",
     question: "Do the rates that single batches suggest follow the harmonic rules?",
     exponent: Some(1.0),
-    dim: [200, 1000],
+    dim: [200, 500],
     trials: Some(40_000),
     run: rates,
 };
@@ -111,19 +112,20 @@ fn rates(setup: &Setup) -> Result<Outcome> {
 }
 
 fn efficiency(setup: &Setup) -> Result<Outcome> {
-    let table =
-        Table::by_dimension("Batch efficiency at the two critical sizes", "gain per row, over that of B = 1")
-            .linear_y()
-            .line("at r + 1")
-            .dots("r + 1, simulated")
-            .line("at R + 1")
-            .dots("R + 1, simulated")
-            .column("r")
-            .column("R")
-            .mark_y("one half", 0.5);
+    let table = Table::by_dimension("Batch efficiency at the two critical sizes", "gain per row, over B = 1")
+        .linear_y()
+        .line("at r + 1")
+        .dots("r + 1, simulated")
+        .line("at R + 1")
+        .dots("R + 1, simulated")
+        .column("r")
+        .column("R")
+        .mark_y("one half", 0.5);
     let table = table.fill(&log_spaced(10, setup.dim, 1), |dim| {
         let ranks = ranks(&setup.spectrum.profile(dim, 0.0)?);
-        let single = (dim <= SIMULATED_DIM).then(|| Means::of(setup, dim, 1)).transpose()?;
+        let single = (dim <= SIMULATED_DIM && ranks.big_r <= SIMULATED_RANK)
+            .then(|| Means::of(setup, dim, 1))
+            .transpose()?;
         let mut row = Vec::new();
         for batch in [ranks.r + 1.0, ranks.big_r + 1.0].map(f64::round) {
             row.push(ranks.gaussian_one_step_lr(batch) / batch / ranks.gaussian_one_step_lr(1.0));
@@ -139,15 +141,12 @@ fn efficiency(setup: &Setup) -> Result<Outcome> {
 
 fn norms(setup: &Setup) -> Result<Outcome> {
     let ranks @ Ranks { trace, r, big_r } = Ranks::of(&setup.eigenvalues())?;
-    let table = Table::by_batch(
-        "The norms of XᵀX over their large-batch values",
-        "mean norm over B tr H / r, or / √R",
-    )
-    .line("1 + (r−1)/B")
-    .dots("E‖XᵀX‖")
-    .line("√(1 + (R+1)/B)")
-    .dots("E‖XᵀX‖_F")
-    .mark_y("equality", 1.0);
+    let table = Table::by_batch("Mean norms over B tr H / r and B tr H / √R", "ratio")
+        .line("1 + (r−1)/B")
+        .dots("E‖XᵀX‖")
+        .line("√(1 + (R+1)/B)")
+        .dots("E‖XᵀX‖_F")
+        .mark_y("equality", 1.0);
     let table = by_batch(setup, table, |batch, means| {
         let unit = trace / big_r.sqrt();
         let exact = ranks.gaussian_frobenius_moment(batch).sqrt() / batch / unit;
@@ -158,16 +157,13 @@ fn norms(setup: &Setup) -> Result<Outcome> {
 
 fn swap(setup: &Setup) -> Result<Outcome> {
     let ranks = Ranks::of(&setup.eigenvalues())?;
-    let table = Table::by_batch(
-        "The mean of argmins against the argmin of the mean",
-        "over that of the best fixed rate",
-    )
-    .linear_y()
-    .line("mean α̂_opt")
-    .line("gain at mean α̂_opt")
-    .line("gain at each α̂_opt")
-    .column("best fixed rate")
-    .mark_y("equality", 1.0);
+    let table = Table::by_batch("Mean of argmins against argmin of the mean", "over the best fixed rate's")
+        .linear_y()
+        .line("mean α̂_opt")
+        .line("gain at mean α̂_opt")
+        .line("gain at each α̂_opt")
+        .column("best fixed rate")
+        .mark_y("equality", 1.0);
     let table = by_batch(setup, table, |batch, means| {
         let exact = ranks.gaussian_one_step_lr(batch);
         let ratio = means.best_lr / exact;

@@ -57,7 +57,7 @@ fn run(setup: &Setup) -> Result<Outcome> {
     ensure!(dim > 0, "no model reaches the goal within 10^12 steps; use a spectrum that falls faster");
 
     let growth = Table::new(
-        "From the cheapest model, with more work in each step",
+        "More work in each step, from the cheapest",
         "factor",
         "factor on the work in a step",
         "steps to the goal",

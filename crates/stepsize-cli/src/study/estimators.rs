@@ -62,12 +62,8 @@ fn run(setup: &Setup) -> Result<Outcome> {
         [(Kind::Gaussian, "Gaussian"), (Kind::HeavyTailed, "heavy-tailed"), (Kind::Normalised, "normalised")]
     {
         let truth = Ranks::of(if kind == Kind::Normalised { &normalised } else { &eigenvalues })?.big_r;
-        let table = Table::new(
-            format!("Estimates of R on {name} rows"),
-            "n",
-            "rows n",
-            "mean and deviation, over the true R",
-        );
+        let table =
+            Table::new(format!("Estimates of R on {name} rows"), "n", "rows n", "mean and sd, over R");
         let table = ["pairs", "plug-in", "moments"]
             .iter()
             .fold(table, |table, &name| table.line(name).dots(format!("{name} sd")));

@@ -108,11 +108,12 @@ fn horizons(setup: &Setup, per_decade: u32) -> Vec<u64> {
     log_spaced(1, setup.spectrum.condition(setup.dim).clamp(10.0, MOST_STEPS).round() as u64, per_decade)
 }
 
-/// The rate α that solves 1/α = 1/α_max + tr H (1 − p) / (2Bs) + λ₁ ln(4k) / 8k, where p is the
-/// share of the loss that a noiseless run leaves, Σ λ exp(−2αkλ) / tr H, and s = −d ln p / d ln α.
+/// The rate α that solves 1/α = 1/α_max + tr H (1 − p) / (2B ln(1 + s)) + (1 + 1/B) tr H / (R √(2k)),
+/// where p = Σ λ exp(−2αkλ) / tr H is the share of the loss that a noiseless run leaves, and
+/// s = −d ln p / d ln α.
 fn formula(profile: &Profile, batch: u64, steps: u64) -> Result<f64> {
     let (overview, limit, steps) = (profile.summary(), profile.max_lr(batch, 0.0)?, steps as f64);
-    let overshoot = overview.top_eigenvalue * (4.0 * steps).ln() / (8.0 * steps);
+    let overshoot = (1.0 + 1.0 / batch as f64) * overview.trace / (overview.big_r * (2.0 * steps).sqrt());
     Ok((0..50).fold(limit, |lr, _| {
         let time = 2.0 * lr * steps;
         let moment = |power| -> f64 {
@@ -123,7 +124,7 @@ fn formula(profile: &Profile, batch: u64, steps: u64) -> Result<f64> {
                 .sum()
         };
         let (left, slope) = (moment(1) / overview.trace, time * moment(2) / moment(1));
-        let noise = overview.trace * (1.0 - left) / (2.0 * batch as f64 * slope);
+        let noise = overview.trace * (1.0 - left) / (2.0 * batch as f64 * slope.ln_1p());
         (lr / (1.0 / limit + noise + overshoot)).sqrt()
     }))
 }
@@ -178,7 +179,7 @@ fn objective(setup: &Setup) -> Result<Outcome> {
         "The critical batch size for each objective",
         "k",
         "steps k at B = 1",
-        "batch that needs twice the rows",
+        "critical batch size",
     )
     .linear_y()
     .line("loss")
@@ -195,10 +196,7 @@ fn objective(setup: &Setup) -> Result<Outcome> {
 fn one_step(setup: &Setup) -> Result<Outcome> {
     let cases = [(Objective::ErrorNorm, 0.25), (Objective::ErrorNorm, 0.1), (Objective::Loss, 0.1)];
     let names = ["norm, 25%", "norm, 10%", "loss, 10%"];
-    let table = Table::by_dimension(
-        "How long the one-step rate stays near the best, at B = 1",
-        "first k at which it is not",
-    );
+    let table = Table::by_dimension("How long the one-step rate stays near the best", "steps k, at B = 1");
     let table = names.iter().fold(table, |table, &name| table.line(name)).line("√d").line("ln d");
     let table = table.fill(&log_spaced(10, setup.dim, 1), |dim| {
         let profile = &setup.spectrum.profile(dim, 0.0)?;

@@ -51,7 +51,7 @@ fn run(setup: &Setup) -> Result<Outcome> {
     };
     let (demmel, rate) = (demmel_number(x)?, kaczmarz_rate(x)?);
     let unit = demmel.powi(2).min(LONGEST_UNIT).ceil() as u64;
-    let y = "mean squared error, over the start's";
+    let y = "E‖e‖², over the start's";
     let bound = Table::by_steps("Kaczmarz on a consistent system", y)
         .linear_x()
         .line("Strohmer–Vershynin bound")

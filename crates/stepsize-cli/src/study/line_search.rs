@@ -4,7 +4,7 @@ use anyhow::Result;
 use stepsize::theory::{line_search_step, mean_line_search_step};
 
 use super::setup::normal;
-use super::{Outcome, Setup, Study, Table, log_spaced, mean};
+use super::{Outcome, Setup, Study, Table, deviation, log_spaced, mean};
 
 const SIMULATED_DIM: u64 = 1000;
 
@@ -25,13 +25,18 @@ fn run(setup: &Setup) -> Result<Outcome> {
         .linear_y()
         .line("exact")
         .dots("simulated")
+        .column("its standard error")
         .mark_y("the limit, 2/λ₁", 2.0 / setup.spectrum.eigenvalues(1)[0]);
     let table = table.fill(&dims, |dim| {
         let eigenvalues = setup.spectrum.eigenvalues(dim);
         let steps = setup.repeat(dim, if dim <= SIMULATED_DIM { setup.trials } else { 0 }, |random| {
             Ok(line_search_step(&eigenvalues, &(0..dim).map(|_| normal(random)).collect::<Vec<_>>())?)
         })?;
-        Ok(vec![mean_line_search_step(&eigenvalues)?, mean(steps)])
+        Ok(vec![
+            mean_line_search_step(&eigenvalues)?,
+            mean(steps.iter().copied()),
+            deviation(&steps) / (steps.len() as f64).sqrt(),
+        ])
     })?;
     Ok(Outcome::new(vec![table]))
 }

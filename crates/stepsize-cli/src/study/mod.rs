@@ -72,7 +72,8 @@ fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 /// The sample standard deviation.
 fn deviation(values: &[f64]) -> f64 {
     let centre = mean(values.iter().copied());
-    (values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt()
+    (values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() as f64 - 1.0).max(0.0))
+        .sqrt()
 }
 
 fn largest(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -21,7 +21,7 @@ pub const STUDY: Study = Study {
     question: "How do the noise ball, schedules, linear scaling and the sharpest stable minimum behave?",
     exponent: Some(1.0),
     dim: [50, 500],
-    trials: Some(8),
+    trials: Some(16),
     run,
 };
 
@@ -56,7 +56,7 @@ fn ball(setup: &Setup, profile: &Profile) -> Result<Table> {
         let settled = curve.steps.iter().zip(&curve.loss).filter(|&(&step, _)| step as f64 >= 0.3 * steps);
         Ok(mean(settled.map(|(_, loss)| loss - best)))
     };
-    let mut table = Table::new("The noise ball", "rate", "rate", "settled loss above the best");
+    let mut table = Table::new("The noise ball", "rate", "rate", "settled excess loss");
     for batch in BATCHES {
         table = table.line(format!("B = {batch}")).dots(format!("runs at {batch}"));
     }
@@ -86,7 +86,7 @@ fn schedules(setup: &Setup, profile: &Profile) -> Result<Table> {
         ("1/t, at once", Schedule::Inverse(1.0), Averaging::None),
         ("1/√t, averaged", Schedule::InverseSqrt(slowest), Averaging::Tail(0.5)),
     ];
-    let table = Table::by_steps("Schedules, from half the limit at B = 1", "final loss above the best");
+    let table = Table::by_steps("Schedules, from half the limit at B = 1", "final excess loss");
     plans.iter().fold(table, |table, plan| table.line(plan.0)).line("σ²d / 2k").fill(
         &log_spaced(10, 10_000_000, 2),
         |steps| {

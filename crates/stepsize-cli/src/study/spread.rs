@@ -33,10 +33,8 @@ fn final_losses(eigenvalues: &[f64], lr: f64, random: &mut Random) -> [f64; 2] {
 }
 
 fn table(setup: &Setup, spectrum: &Spectrum) -> Result<Table> {
-    let table = Table::by_dimension(
-        format!("The loss after {STEPS} steps, for {spectrum}"),
-        "over the forecast mean",
-    );
+    let table =
+        Table::by_dimension(format!("The loss after {STEPS} steps, for {spectrum}"), "over the forecast");
     let table = table
         .line("95th percentile")
         .line("mean")

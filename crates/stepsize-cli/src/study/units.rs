@@ -46,7 +46,7 @@ fn run(setup: &Setup) -> Result<Outcome> {
         "The same first step, in other units",
         "c",
         "factor c on the weights",
-        "step in the old units, over c = 1",
+        "step over that at c = 1",
     );
     let mut steps = ALL.iter().fold(steps, |table, &name| table.line(name));
     for scale in (-3..=3).map(|power| 10f64.powi(power)) {
