@@ -114,7 +114,8 @@ def test_names_stay_text_in_the_report(tmp_path):
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert not {"img", "script"} & set(page.tags) and "</title><script>" in page.text
     [phone] = in_chromium(tmp_path / "report.html", [360])
-    assert (phone["images"], phone["overflow"]) == (0, 0) and X.columns[0] in phone["text"]
+    assert (phone["images"], phone["overflow"], phone["overlapping"]) == (0, 0, [])
+    assert X.columns[0] in phone["text"]
 
 
 def test_report_without_rows(tmp_path):
@@ -157,5 +158,9 @@ def test_notebook_views():
 
 def test_notebook_views_of_a_blow_up():
     (X, y), plan = awkward_table(), stepsize.Plan(lr=10.0, steps=1000)
-    for value in (stepsize.profile(X, y).forecast(plan), stepsize.train(X, y, plan), stepsize.verify(X, y, plan)):
+    for value in (
+        stepsize.profile(X, y).forecast(plan),
+        stepsize.train(X, y, plan),
+        stepsize.verify(X, y, plan),
+    ):
         assert "diverge" in Page(value._repr_html_()).text

@@ -89,7 +89,12 @@ def test_kaczmarz_beats_its_bound_and_averaging_cures_its_stall():
 def test_units():
     _, steps, checks = study("units")
     powers = {name: (a, b) for name, a, b in zip(checks["optimiser"], checks["a"], checks["b"], strict=True)}
-    assert [powers[name] for name in ("sgd", "adagrad", "adam", "newton")] == [(-1, 1), (0, 0), (0, 0), (1, 0)]
+    assert [powers[name] for name in ("sgd", "adagrad", "adam", "newton")] == [
+        (-1, 1),
+        (0, 0),
+        (0, 0),
+        (1, 0),
+    ]
     for name in ("sgd", "adagrad", "adam", "diagonal", "newton"):
         assert steps[name] == approx(steps["c"] ** (powers[name][0] - 1), rel=0.01)
 

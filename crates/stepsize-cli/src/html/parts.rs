@@ -29,7 +29,10 @@ impl Html {
     }
 
     pub(super) fn batch_trade(&mut self, table: &BatchTable) {
-        self.figure(figures::batches(table), "batch size", "cost over the least");
+        let mut figure = figures::batches(table);
+        // The advice's critical batch size is for another loss, so this one is named by what it is.
+        figure.marks.iter_mut().for_each(|mark| mark.label = "twice the fewest rows".into());
+        self.figure(figure, "batch size", "cost over the least");
         self.note(&format!(
             "What each batch size needs to reach a loss of {}. The best rate grows in proportion up to batch {}.",
             loss(table.loss),

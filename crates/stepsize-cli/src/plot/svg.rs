@@ -124,10 +124,23 @@ impl Frame {
         Part { label: &mark.label, path, sample, look }
     }
 
+    /// As many ticks as have room for their labels.
+    fn x_ticks(&self) -> Vec<f64> {
+        let apart = |pair: &[f64]| {
+            let characters: usize = pair.iter().map(|&tick| numbers::tick(tick).len()).sum();
+            self.across(pair[1]) - self.across(pair[0]) > 0.5 * CHARACTER * (characters + 2) as f64
+        };
+        (2..=7)
+            .rev()
+            .map(|most| self.x.ticks(most))
+            .find(|ticks| ticks.windows(2).all(apart))
+            .unwrap_or_default()
+    }
+
     /// The border, the grid, and the labels of the ticks and the axes.
     fn axes(&self, figure: &Figure) -> String {
         let (mut grid, mut labels) = (String::new(), String::new());
-        for tick in self.x.ticks(7) {
+        for tick in self.x_ticks() {
             let across = self.across(tick);
             grid += &format!("M{across:.1} 0v{PLOT_HEIGHT}");
             let (down, label) = (PLOT_HEIGHT + 16.0, numbers::tick(tick));
