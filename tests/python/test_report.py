@@ -33,14 +33,17 @@ const measure = ({contentDocument: page}) => {
   const box = element => element.getBoundingClientRect();
   const figures = [...page.querySelectorAll("figure > svg")];
   const texts = figure => [...figure.querySelectorAll("text")];
-  const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
-  const outside = (a, b) => a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 4 || a.bottom > b.bottom + 1;
+  const overlap = (a, b) =>
+    a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
+  const outside = (a, b) =>
+    a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 4 || a.bottom > b.bottom + 1;
   return {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     headings: [...page.querySelectorAll("h2")].map(heading => heading.textContent),
     columns: new Set(figures.map(figure => Math.round(box(figure).left))).size,
     smallestText: Math.min(...figures.map(figure => 12 * box(figure).width / figure.viewBox.baseVal.width)),
-    cut: figures.flatMap(figure => texts(figure).filter(text => outside(box(text), box(figure)))).map(text => text.textContent),
+    cut: figures.flatMap(figure => texts(figure).filter(text => outside(box(text), box(figure))))
+      .map(text => text.textContent),
     overlapping: figures.flatMap(figure => texts(figure).filter(
       a => texts(figure).some(b => a != b && overlap(box(a), box(b))))).map(text => text.textContent),
     adviceBottom: box(page.querySelector("section")).bottom,
@@ -49,7 +52,8 @@ const measure = ({contentDocument: page}) => {
     text: page.body.innerText,
   };
 };
-onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(measure));
+onload = () =>
+  document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(measure));
 """
 
 
