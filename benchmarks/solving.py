@@ -17,12 +17,11 @@ import numpy as np
 import problems
 import scipy.linalg
 import scipy.sparse.linalg
+import stepsize
 from cyanure.estimators import Regression
 from harness import Row, race
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
-
-import stepsize
 
 TOL = 1e-4
 
@@ -195,14 +194,20 @@ def against_the_machine() -> Iterator[Row]:
 def run() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     X, y = problems.imdb()
-    sparse_peers = ["Ridge lsqr", "Ridge sparse_cg", "Ridge sag", "SciPy LSQR", "cyanure"]
+    sparse_peers = ["Ridge lsqr", "Ridge sparse_cg", "SciPy LSQR", "cyanure"]
     yield from compare("IMDB tf-idf, ridge", X, y, 1 / len(y), sparse_peers, 5)
     large_peers = ["NumPy Gram + Cholesky", "SciPy LSQR", "cyanure"]
     yield from compare("50,000 x 4,096 f32", *problems.power_law(), 0.0, large_peers, 2)
     yield from compare(
         "Fashion-MNIST f32", *problems.fashion_mnist(), 0.0, [*large_peers, "Ridge cholesky"], 3
     )
-    yield from compare("diamonds", *problems.diamonds(), 0.0, [*DIRECT, "Ridge lsqr", "Ridge saga"], 7)
+    yield from compare(
+        "diamonds",
+        *problems.diamonds(),
+        0.0,
+        [*DIRECT, "Ridge lsqr", "Ridge sparse_cg", "Ridge sag", "Ridge saga"],
+        7,
+    )
     yield from compare("diabetes, 442 x 10", *load_diabetes(return_X_y=True), 0.0, [*DIRECT], 7)
     yield against_kaczmarz_algorithms()
     yield from against_the_machine()

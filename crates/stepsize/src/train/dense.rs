@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Engine;
 use super::draws::{Draws, LOOKAHEAD};
-use super::eager::{Batches, State};
+use super::eager::{Batches, State, Steps};
 use super::setup::Setup;
 use crate::data::Layout;
-use crate::kernel::{Aligned, LINE, add_rows, dots, prefetch, with_simd};
+use crate::kernel::{Aligned, LINE, add_rows, dots, prefetch};
 use crate::{Float, Storage};
 
 /// Rows are fetched about this many bytes before their use.
@@ -152,7 +151,11 @@ pub(super) struct RowByRow<'a, T> {
     pub(super) rows: DenseRows<'a, T>,
 }
 
-impl<T: Float> RowByRow<'_, T> {
+impl<T: Float> Steps for RowByRow<'_, T> {
+    fn state(&self) -> &State<'_> {
+        &self.state
+    }
+
     #[inline(always)]
     fn advance_with<S: Simd>(&mut self, simd: S, steps: Range<u64>) -> Result<(), u64> {
         let Self { state, rows } = self;
@@ -176,15 +179,5 @@ impl<T: Float> RowByRow<'_, T> {
             state.average(simd, t);
         }
         Ok(())
-    }
-}
-
-impl<T: Float> Engine for RowByRow<'_, T> {
-    fn advance(&mut self, steps: Range<u64>) -> Result<(), u64> {
-        with_simd!(simd => self.advance_with(simd, steps))
-    }
-
-    fn read(&mut self, done: u64, out: &mut [f64]) {
-        self.state.read(done, out);
     }
 }

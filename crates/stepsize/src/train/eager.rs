@@ -55,11 +55,24 @@ impl<'a> State<'a> {
             *sum = simd.mul_add_e_f64s(keep, *sum, simd.mul_f64s(gain, w));
         }
     }
+}
 
-    pub(super) fn read(&self, done: u64, out: &mut [f64]) {
-        match self.setup.average_factor(done) {
-            Some(factor) => out.iter_mut().zip(self.sum.iter()).for_each(|(out, sum)| *out = sum * factor),
-            None => out.copy_from_slice(&self.weights),
+/// An [`Engine`] that keeps its weights in a [`State`], written once for every instruction set.
+pub(super) trait Steps {
+    fn state(&self) -> &State<'_>;
+    fn advance_with<S: Simd>(&mut self, simd: S, steps: Range<u64>) -> Result<(), u64>;
+}
+
+impl<E: Steps> Engine for E {
+    fn advance(&mut self, steps: Range<u64>) -> Result<(), u64> {
+        with_simd!(simd => self.advance_with(simd, steps))
+    }
+
+    fn read(&mut self, done: u64, out: &mut [f64]) {
+        let State { setup, weights, sum, .. } = self.state();
+        match setup.average_factor(done) {
+            Some(factor) => out.iter_mut().zip(sum.iter()).for_each(|(out, sum)| *out = sum * factor),
+            None => out.copy_from_slice(weights),
         }
     }
 }
@@ -83,6 +96,12 @@ impl<'a, B: Batches> Eager<'a, B> {
             gradient: Aligned::zeros(setup.start.len()),
             velocity: Aligned::zeros(setup.start.len()),
         }
+    }
+}
+
+impl<B: Batches> Steps for Eager<'_, B> {
+    fn state(&self) -> &State<'_> {
+        &self.state
     }
 
     #[inline(always)]
@@ -118,15 +137,5 @@ impl<'a, B: Batches> Eager<'a, B> {
             state.average(simd, t);
         }
         Ok(())
-    }
-}
-
-impl<B: Batches> Engine for Eager<'_, B> {
-    fn advance(&mut self, steps: Range<u64>) -> Result<(), u64> {
-        with_simd!(simd => self.advance_with(simd, steps))
-    }
-
-    fn read(&mut self, done: u64, out: &mut [f64]) {
-        self.state.read(done, out);
     }
 }

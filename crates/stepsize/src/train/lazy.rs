@@ -143,9 +143,10 @@ impl<'a, T: Float, const K: usize> Lazy<'a, T, K> {
                 let restored = frame.restore(from_fn(|k| state[k] + multiple[k] * pull));
                 (0..K).for_each(|k| state[k] = flushed(restored[k]));
             });
-            let terms =
-                stored.iter().zip(&self.setup.scaling.shift).take(if centred { usize::MAX } else { 0 });
-            *offset = terms.fold([0.0; K], |sum, (state, shift)| from_fn(|k| sum[k] + shift * state[k]));
+            if centred {
+                let terms = stored.iter().zip(&self.setup.scaling.shift);
+                *offset = terms.fold([0.0; K], |sum, (state, shift)| from_fn(|k| sum[k] + shift * state[k]));
+            }
         }
     }
 
