@@ -26,7 +26,7 @@ from sklearn.linear_model import Ridge
 TOL = 1e-4
 
 # The search for a peer's iterations gives up once one run takes this many seconds.
-PATIENCE = 4.0
+PATIENCE = 3.0
 
 Fit = tuple[Any, Any]
 
@@ -87,7 +87,7 @@ def fewest_iterations(reaches: Callable[[int], bool]) -> int | None:
         start = time.perf_counter()
         if reaches(high):
             break
-        if time.perf_counter() - start > PATIENCE / 2 or high > 10**6:
+        if time.perf_counter() - start > PATIENCE or high > 10**6:
             return None
         low, high = high, 2 * high
     while high - low > max(1, high // 10):

@@ -54,8 +54,9 @@ class Solution(Model):
 
 def solution(result: dict[str, Any], one_target: bool) -> Solution:
     """The core's `Solution` as Python's."""
-    rates = result["rates"] and KaczmarzRates(**result["rates"])
-    return Solution(**model_fields(result, one_target) | {"rates": rates})
+    fields = model_fields(result, one_target)
+    fields["rates"] = result["rates"] and KaczmarzRates(**result["rates"])
+    return Solution(**fields)
 
 
 def solve_settings(

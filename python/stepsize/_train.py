@@ -79,12 +79,13 @@ def train(
         ridge: The strength of the L2 penalty.
         weights: A weight of 3 acts as three copies of its row.
         start: Coefficients, or an earlier result, to start from in place of zeros.
-        optimizer: "sgd", "adagrad:EPS", "adadelta:RHO:EPS", "adam:BETA1:BETA2:EPS" (the numbers are
-            optional), or a matrix step size: "diagonal" or "newton".
+        optimizer: "sgd", "adagrad:EPS", "adadelta:RHO:EPS:STEP_EPS", "adam:BETA1:BETA2:EPS" (the numbers
+            are optional), or a matrix step size: "diagonal" or "newton".
     """
     data, settings = rows(X, y, weights), {"seed": whole(seed, "seed"), "optimizer": optimizer}
     run = _native.train(data, options(intercept, standardize, ridge, start), plan.to_dict(), settings)
-    return Run(**model_fields(run, data.one_target) | {"curve": Curve(**arrays(run["curve"]))})
+    run["curve"] = Curve(**arrays(run["curve"]))
+    return Run(**model_fields(run, data.one_target))
 
 
 def verify(

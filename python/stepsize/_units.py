@@ -62,8 +62,9 @@ def units(rule: str | Callable[..., Step], eps: float | Sequence[float] = ()) ->
         found = _native.optimizer_units(rule)
     else:
         found = _native.rule_units(_on_lists(rule), np.atleast_1d(eps).tolist())
-    named = {name: Units(**found[name]) for name in ("step", "rate")}
-    return UnitCheck(**found | named | {"eps": tuple(Units(**each) for each in found["eps"])})
+    found.update(step=Units(**found["step"]), rate=Units(**found["rate"]))
+    found["eps"] = tuple(Units(**each) for each in found["eps"])
+    return UnitCheck(**found)
 
 
 def _on_lists(rule: Callable[..., Step]) -> Callable[..., Any]:

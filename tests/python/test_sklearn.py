@@ -21,7 +21,7 @@ def stream(X, y, size, model=None, weights=None):
     return model
 
 
-@parametrize_with_checks([Regressor(), Regressor(alpha=0.01)])
+@parametrize_with_checks([Regressor(), Regressor(alpha=0.01, fit_intercept=False)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
