@@ -67,6 +67,9 @@ class Online:
     @staticmethod
     def from_bytes(bytes: bytes) -> Online: ...
 
+class HorizonError(ValueError):
+    epochs: float
+
 @final
 class Profile:
     @staticmethod

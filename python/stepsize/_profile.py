@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from ._advice import Advice, BatchRow, BatchTable, Finding, Forecast, Reach, Sni
 from ._data import Array, numbers, options, rows
 from ._files import Path, named_encoding
 from ._plan import Plan, arrays, plain
+
+
+T = TypeVar("T")
+
+# Profiles the same data again, for a longer horizon.
+Remake = Callable[[float], _native.Profile]
 
 
 def _list(values: Any, name: str) -> list[float]:
@@ -51,9 +57,11 @@ class Profile:
         columns: The names of the columns, if the data had any.
     """
 
-    def __init__(self, core: _native.Profile, columns: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, core: _native.Profile, columns: Sequence[str] | None = None, remake: Remake | None = None
+    ) -> None:
         summary = core.summary()
-        self._core = core
+        self._core, self._remake = core, remake
         self.columns = None if columns is None else list(columns)
         self.method: str = summary["method"]
         self.rows: int | None = summary["rows"]
@@ -90,6 +98,21 @@ class Profile:
     def load(cls, path: Path) -> Profile:
         """The profile that `save` or `stepsize profile --save` wrote."""
         return cls(*_native.load_profile(path))
+
+    def _ask(self, question: Callable[[_native.Profile], T]) -> T:
+        """Answers a question, first looking farther into wide data if the run is long."""
+        while True:
+            try:
+                return question(self._core)
+            except _native.HorizonError as error:
+                if self._remake is None:
+                    raise
+                core = self._remake(error.epochs)
+            if not np.isclose(core.summary()["initial_loss"], self.initial_loss, atol=0) or not np.isclose(
+                core.summary()["trace"], self.trace, 1e-2, 0
+            ):
+                raise ValueError("the data has changed since it was profiled; profile it again")
+            Profile.__init__(self, core, self.columns, self._remake)
 
     @classmethod
     def from_spectrum(cls, eigenvalues: Any, error: Any = None, noise: float = 0.0) -> Profile:
@@ -131,7 +154,7 @@ class Profile:
 
     def forecast(self, plan: Plan) -> Forecast:
         """The expected course of a plan."""
-        return Forecast(**arrays(self._core.forecast(plan.to_dict())))
+        return Forecast(**arrays(self._ask(lambda core: core.forecast(plan.to_dict()))))
 
     def noise_ball(self, lr: float, batch: int = 1, sampling: str = "iid", **rest: Any) -> float:
         """The excess loss at which a constant rate settles; infinite past the limit."""
@@ -141,7 +164,7 @@ class Profile:
         self, steps: int | None = None, batch: int = 1, objective: str = "loss", **rest: Any
     ) -> float:
         """The rate that minimises the final "loss" or "error-norm". `rest` is the rest of a `Plan`."""
-        return self._core.best_lr(Plan(1.0, batch, steps, **rest).to_dict(), objective)
+        return self._ask(lambda core: core.best_lr(Plan(1.0, batch, steps, **rest).to_dict(), objective))
 
     def advise(
         self,
@@ -170,8 +193,8 @@ class Profile:
                 in steps, a smaller one) and for a simpler plan; 0.005 by default.
             free_form: Whether to go on from the best named schedule to one of any shape.
         """
-        request = plain({name: value for name, value in locals().items() if name != "self"})
-        advice, texts = self._core.advise(request, self.columns)
+        request = plain({name: value for name, value in locals().items() if name not in ("self", "request")})
+        advice, texts = self._ask(lambda core: core.advise(request, self.columns))
         if snippets := advice["snippets"]:
             advice["snippets"] = Snippets(**snippets | {"sklearn_plan": _plan(snippets["sklearn_plan"])})
         advice["findings"] = [Finding.of(*pair) for pair in zip(texts, advice["findings"], strict=True)]
@@ -189,12 +212,12 @@ class Profile:
 
         `request` takes the budget, schedule, momentum and sampling as `advise` does.
         """
-        table = self._core.batch_table(plain(request), loss)
+        table = self._ask(lambda core: core.batch_table(plain(request), loss))
         return BatchTable(**table | {"rows": [BatchRow(**row) for row in table["rows"]]})
 
     def transfer(self, plan: Plan, batch: int) -> Transfer:
         """Carries a plan that was tuned at one batch size to another."""
-        moved = self._core.transfer(plan.to_dict(), plain({"batch": batch})["batch"])
+        moved = self._ask(lambda core: core.transfer(plan.to_dict(), plain({"batch": batch})["batch"]))
         return Transfer(**moved | {"plan": Plan(**moved["plan"]), "to_match": _reach(moved["to_match"])})
 
 
@@ -218,12 +241,19 @@ def profile(
         ridge: The loss is ½ mean (x·w − y)² + ½ ridge ‖w‖².
         weights: A weight of 3 acts as three copies of its row.
         start: Where training starts: coefficients, or anything with `.coef` and `.intercept`.
-        horizon: For data of over 1,024 columns, the most epochs to be forecast; 20 by default.
+        horizon: For data of over 1,024 columns, the epochs to prepare for; 10 by default. Such a
+            profile refers to `X` until it is saved, and reads it again if a longer run is asked about.
         findings: Whether to profile the mended data too, so that findings can give their gain.
     """
-    data, settings = rows(X, y, weights), plain({"horizon": horizon, "findings": findings})
-    core = _native.Profile.from_rows(data, options(intercept, standardize, ridge, start), settings, None)
-    return Profile(core, data.columns)
+    data, problem = rows(X, y, weights), options(intercept, standardize, ridge, start)
+
+    def make(epochs: float | None) -> _native.Profile:
+        return _native.Profile.from_rows(
+            data, problem, plain({"horizon": epochs, "findings": findings}), None
+        )
+
+    core = make(horizon)
+    return Profile(core, data.columns, make if core.summary()["method"] == "lanczos" else None)
 
 
 def advise(

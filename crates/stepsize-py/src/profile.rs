@@ -2,12 +2,14 @@
 
 use pyo3::prelude::*;
 use serde::Serialize;
-use stepsize::{Names, Plan, ProfileSettings, Request, StartError};
+use stepsize::{Error, Names, Plan, ProfileSettings, Request, StartError};
 
 use crate::bridge::{from_python, run, to_python, value_error};
 use crate::data::Rows;
 
 type Value<'py> = Bound<'py, PyAny>;
+
+pyo3::create_exception!(stepsize._native, HorizonError, pyo3::exceptions::PyValueError);
 
 #[pyclass(frozen, module = "stepsize._native")]
 pub struct Profile(pub stepsize::Profile);
@@ -18,7 +20,15 @@ impl Profile {
         py: Python<'py>,
         question: impl FnOnce(&stepsize::Profile) -> stepsize::Result<T> + Send,
     ) -> PyResult<Value<'py>> {
-        to_python(py, &run(py, |_| question(&self.0))?)
+        match py.detach(|| question(&self.0)) {
+            Ok(answer) => to_python(py, &answer),
+            Err(error @ Error::Horizon { epochs }) => {
+                let raised = HorizonError::new_err(error.to_string());
+                raised.value(py).setattr("epochs", epochs)?;
+                Err(raised)
+            }
+            Err(error) => Err(value_error(error)),
+        }
     }
 }
 
@@ -128,5 +138,6 @@ impl Profile {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("HorizonError", module.py().get_type::<HorizonError>())?;
     module.add_class::<Profile>()
 }

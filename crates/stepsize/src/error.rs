@@ -22,6 +22,14 @@ pub enum Error {
     /// The theory does not cover this combination.
     #[error("not covered: {0}")]
     NotCovered(String),
+    /// A run is longer than a profile of wide data was made for.
+    #[error(
+        "the run is too long for this profile of wide data; profile it again with a horizon of {epochs} epochs"
+    )]
+    Horizon {
+        /// The [`horizon`](crate::ProfileSettings::horizon) that the run needs.
+        epochs: f64,
+    },
     /// A [`Source`](crate::pass::Source) failed to deliver its rows.
     #[error("{0}")]
     Source(String),

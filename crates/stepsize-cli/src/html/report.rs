@@ -52,7 +52,7 @@ pub struct Report<'a> {
 /// What the theory does not cover is left out of the page.
 fn if_covered<T>(result: stepsize::Result<T>) -> stepsize::Result<Option<T>> {
     match result {
-        Err(Error::NotCovered(_)) => Ok(None),
+        Err(Error::NotCovered(_) | Error::Horizon { .. }) => Ok(None),
         result => result.map(Some),
     }
 }

@@ -203,7 +203,7 @@ impl Gain {
         let run = if self.at_batch_1 { "a run at that batch" } else { "this budget" };
         match self.helps() {
             true => format!("{run} ends {}, against {} now", self.share(1), self.percent(0)),
-            false => "this budget ends no closer to the best loss".into(),
+            false => "this plan already copes".into(),
         }
     }
 }

@@ -14,7 +14,7 @@ pub use snippets::Snippets;
 
 use crate::error::require;
 use crate::profile::Fit;
-use crate::{Averaging, Forecast, Objective, Plan, Profile, Result, Sampling, Schedule};
+use crate::{Averaging, Forecast, Objective, Overview, Plan, Profile, Result, Sampling, Schedule};
 use search::Search;
 
 /// The budget when none is given: for data, and for a spectrum.
@@ -99,6 +99,17 @@ impl Request {
         match self.steps {
             Some(steps) => steps as f64 * self.batch.unwrap_or(rows) as f64 / rows.max(1) as f64,
             None => self.epochs.filter(|epochs| epochs.is_finite()).unwrap_or(DEFAULT_EPOCHS).max(0.0),
+        }
+    }
+
+    /// How much may be added to the lowest excess, `best`, within the slack.
+    fn allowance(&self, fit: &Fit, best: f64) -> f64 {
+        let Overview { initial_loss, best_loss, .. } = fit.overview;
+        match self.objective {
+            Objective::Loss => {
+                self.slack * (best_loss + best).min(initial_loss - best_loss).max(0.0) + 1e-14 * initial_loss
+            }
+            Objective::ErrorNorm => self.slack * best,
         }
     }
 

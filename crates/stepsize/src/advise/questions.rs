@@ -110,7 +110,7 @@ pub(super) fn critical_batch(fit: &Fit, plan: &Plan) -> Result<f64> {
     let plain =
         Plan { schedule: crate::Schedule::Linear, sampling: plan.sampling, ..Plan::new(1.0, 1, rows) };
     let target = match tune(fit, &plain, Objective::Loss, None, ROUGH) {
-        Err(Error::NotCovered(_)) => fit.excess(plan, Objective::Loss)?,
+        Err(Error::NotCovered(_) | Error::Horizon { .. }) => fit.excess(plan, Objective::Loss)?,
         tuned => tuned?.excess,
     };
     // A loss that is within rounding of the best, or too close to it to matter, is as good as reached.
@@ -158,7 +158,7 @@ impl Profile {
             Ok(None) => refusal(format!(
                 "after 10^12 steps the loss is still {last:.6e}; standardise, or solve directly"
             )),
-            Err(Error::NotCovered(_)) if fit.resolved.is_some() => refusal(
+            Err(Error::NotCovered(_) | Error::Horizon { .. }) if fit.resolved.is_some() => refusal(
                 "it lies past this profile's horizon; profile the data again with a longer one".into(),
             ),
             Err(error) => Err(error),
@@ -175,9 +175,8 @@ impl Profile {
             Some(loss) => loss,
             None => {
                 let excess = tune(fit, &plan, Objective::Loss, None, FINE)?.excess;
-                let slack = request.slack
-                    * (overview.best_loss + excess).min(overview.initial_loss - overview.best_loss);
-                overview.best_loss + excess + slack + 1e-12 * overview.initial_loss
+                let request = Request { objective: Objective::Loss, ..request.clone() };
+                overview.best_loss + excess + request.allowance(fit, excess)
             }
         };
         let row = |batch: u64| {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::rate::{HEADROOM, Tuned, tune};
 use super::{Choice, Request};
 use crate::profile::Fit;
-use crate::{Averaging, Plan, Result, Schedule};
+use crate::{Averaging, Error, Plan, Result, Schedule};
 
 /// The precision of rates, on a log axis: while comparing plans, and for the one that is advised.
 pub(super) const ROUGH: f64 = 0.12;
@@ -15,6 +15,9 @@ pub(super) const FINE: f64 = 0.02;
 const LARGEST_BATCH: u64 = 1 << 16;
 
 const MOMENTA: [f64; 6] = [0.0, 0.5, 0.8, 0.9, 0.97, 0.99];
+
+/// The share of the limit to stay under where that costs next to nothing.
+const CALM: f64 = 0.75;
 
 /// Knots of a free-form schedule.
 const KNOTS: usize = 12;
@@ -62,17 +65,37 @@ impl Search<'_> {
             seen.extend(self.tune_all(fresh)?);
         }
         let chosen = &self.preferred(&seen).plan;
-        let best = tune(self.fit, chosen, request.objective, Some(chosen.lr), FINE)?;
+        let best = self.calmed(tune(self.fit, chosen, request.objective, Some(chosen.lr), FINE)?)?;
         Ok(if request.free_form { self.free_form(best)? } else { best.plan })
+    }
+
+    /// Close to the limit the loss swings widely in mid-run, which a slight gain is not worth.
+    fn calmed(&self, best: Tuned) -> Result<Tuned> {
+        let peak = best.plan.timeline(self.fit.overview.rows)?.peak_rate();
+        let factor = CALM * self.fit.safe_limit(&best.plan)? / peak;
+        if factor >= 1.0 {
+            return Ok(best);
+        }
+        let plan = Plan { lr: factor * best.plan.lr, ..best.plan.clone() };
+        let excess = self.fit.excess(&plan, self.request.objective)?;
+        let allowed = (0.2 * self.request.allowance(self.fit, best.excess)).min(0.5 * best.excess);
+        Ok(if excess <= best.excess + allowed { Tuned { plan, excess } } else { best })
     }
 
     /// Tunes each plan from its guess. Plans that cannot be run are left out, unless all are such.
     fn tune_all(&self, plans: Vec<(Plan, Option<f64>)>) -> Result<Vec<Tuned>> {
         let tuned =
             plans.par_iter().map(|(plan, guess)| tune(self.fit, plan, self.request.objective, *guess, ROUGH));
-        let (good, bad): (Vec<_>, Vec<_>) = tuned.collect::<Vec<_>>().into_iter().partition(Result::is_ok);
-        let all_first = plans.iter().all(|plan| plan.1.is_none());
-        if good.is_empty() && all_first { bad } else { good }.into_iter().collect()
+        let (mut good, mut refusal) = (Vec::new(), None);
+        for result in tuned.collect::<Vec<_>>() {
+            match result {
+                Ok(tuned) => good.push(tuned),
+                Err(error @ Error::Horizon { .. }) => return Err(error),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        let is_first_round = plans.iter().all(|plan| plan.1.is_none());
+        refusal.filter(|_| good.is_empty() && is_first_round).map_or(Ok(good), Err)
     }
 
     fn neighbours(&self, plan: &Plan) -> Vec<Plan> {
@@ -115,14 +138,8 @@ impl Search<'_> {
     /// Among the plans within the slack of the lowest: the one of least cost, then the simplest.
     /// With a budget of rows the cost is the steps, and with a budget of steps it is the rows.
     fn preferred<'s>(&self, seen: &'s [Tuned]) -> &'s Tuned {
-        let (best, overview) = (lowest(seen), &self.fit.overview);
-        let scale = match self.request.objective {
-            crate::Objective::Loss => {
-                (overview.best_loss + best.excess).min(overview.initial_loss - overview.best_loss)
-            }
-            crate::Objective::ErrorNorm => best.excess,
-        };
-        let enough = best.excess + self.request.slack * scale.max(0.0) + 1e-14 * overview.initial_loss;
+        let best = lowest(seen);
+        let enough = best.excess + self.request.allowance(self.fit, best.excess);
         let rank = |tuned: &Tuned| {
             let plan = &tuned.plan;
             let cost = if plan.steps.is_some() { plan.batch } else { u64::MAX - plan.batch };

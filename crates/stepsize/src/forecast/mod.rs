@@ -5,6 +5,8 @@ pub(crate) mod lanes;
 mod moments;
 mod pacing;
 mod span;
+#[cfg(test)]
+mod tests;
 mod unseen;
 
 use serde::{Deserialize, Serialize};
@@ -106,19 +108,20 @@ impl Fit {
     fn readings(&self, plan: &Plan, stops: Option<&[u64]>, pace: f64) -> Result<Vec<Reading>> {
         let timeline = plan.timeline(self.overview.rows)?;
         let setting = self.setting(plan)?;
-        let limit = setting.limit(5);
+        let limit = setting.limit(4);
         let walk = pacing::walk(setting, timeline, stops.unwrap_or(&[timeline.steps]), pace, limit);
         let time = walk.time / (1.0 - plan.momentum);
         let finished = walk.readings.len() == stops.map_or(1, <[u64]>::len);
-        if finished
-            && self.resolved.is_some_and(|resolved| time > 1.25 * resolved)
-            && timeline.peak_rate() < limit
-        {
-            let epochs = timeline.steps as f64 * plan.batch as f64 / self.overview.rows.unwrap_or(1) as f64;
-            return Err(Error::NotCovered(format!(
-                "a run this long on this profile of wide data; profile it again with a horizon of {:.0} epochs, or shorten the run",
-                epochs.ceil()
-            )));
+        let unresolved = self.resolved.filter(|resolved| finished && time > 1.25 * resolved.time);
+        if let Some(resolved) = unresolved.filter(|_| timeline.peak_rate() < limit) {
+            let epochs =
+                (timeline.steps as f64 * plan.batch as f64 / self.overview.rows.unwrap_or(1) as f64).ceil();
+            return Err(match resolved.horizon {
+                Some(horizon) if epochs > horizon.ceil() => Error::Horizon { epochs },
+                _ => Error::NotCovered(
+                    "a run this long on wide data this ill-conditioned; standardise or shorten it".into(),
+                ),
+            });
         }
         Ok(walk.readings)
     }

@@ -11,6 +11,7 @@ use super::model::{Coupling, Forms};
 use super::view::{HeavyRows, Mode};
 use crate::Result;
 use crate::forecast::lanes::Lanes;
+use crate::kernel::with_simd;
 use crate::linalg::{product, scale_rows, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;
@@ -59,14 +60,14 @@ impl<'a> Kernel<'a> {
         let bins: Vec<Vec<f64>> = (0..coarse.0.len()).map(inner_products).collect();
         let mut exact = Mat::zeros(size * (size + 1) / 2, nodes.0.len());
         // Two modes decay together nearly as one of their mean eigenvalue: exactly so at batch 1.
-        for (b, c) in pairs(bins.len()) {
+        with_simd!(_simd => for (b, c) in pairs(bins.len()) {
             for (node, share) in nodes.shares(0.5 * (coarse.0[b] + coarse.0[c])) {
                 let share = if b == c { share } else { 2.0 * share };
                 for ((sum, x), y) in exact.col_as_slice_mut(node).iter_mut().zip(&bins[b]).zip(&bins[c]) {
                     *sum += share * x * y;
                 }
             }
-        }
+        });
         // Interpolation blurs the eigenvalues, so each row is rescaled to its exact self-gain.
         let (values, inverse) = (&heavy.values, Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]));
         let own = Mat::from_fn(size, values.len(), |i, r| heavy.left[(i, r)] * heavy.right[(i, r)]);
@@ -274,10 +275,18 @@ impl Draw<'_> {
                 }
             }
         }
+        let mut upper = Mat::zeros(heavy.len(), heavy.len());
         for (k, transfer) in transfer.iter_mut().enumerate() {
-            let exact = unpack(self.kernel.exact.col_as_slice(k), heavy.len());
+            // One triangle, with its diagonal halved, is enough for a symmetric form.
+            let mut packed = self.kernel.exact.col_as_slice(k);
+            for i in 0..heavy.len() {
+                let (column, rest) = packed.split_at(i + 1);
+                upper.col_as_slice_mut(i)[..=i].copy_from_slice(column);
+                (upper[(i, i)], packed) = (0.5 * column[i], rest);
+            }
+            let half = product(parts.transpose(), product(upper.as_ref(), parts.as_ref()).as_ref());
             let mut between = transfer.submatrix_mut(0, 0, channels, channels);
-            between += product(parts.transpose(), product(exact.as_ref(), parts.as_ref()).as_ref());
+            between += &half + half.transpose();
             for j in 1..channels {
                 transfer[(j, channels)] =
                     curvature[k] * node_loads[(j, k)] / node_loads[(0, k)].max(f64::MIN_POSITIVE);

@@ -11,8 +11,6 @@ use crate::linalg::{dot, inverse_cholesky, product, symmetric_eigen};
 use crate::pass::{Sample, Sampler};
 use crate::{Result, Scaling};
 
-const HEAVY_ROWS: usize = 192;
-
 /// Random directions that estimate each row's feedback gain, for choosing the sample.
 const PROBES: usize = 12;
 
@@ -105,13 +103,14 @@ impl<'a> Eigen<'a> {
         }
     }
 
-    /// The sample in the modes' coordinates. Rows of mass 0 count for nothing.
-    pub fn view(&self, sample: &Sample, mass: Vec<f64>, own_mass: Vec<f64>) -> Result<View> {
+    /// The sample in the modes' coordinates, with `heavy` rows treated exactly. Rows of mass 0 count for nothing.
+    pub fn view(&self, sample: &Sample, mass: Vec<f64>, own_mass: Vec<f64>, heavy: usize) -> Result<View> {
         let space = &self.space;
         let z = space.project(sample, &self.vectors)?;
         let energy = Mat::from_fn(z.nrows(), z.ncols(), |i, a| z[(i, a)] * z[(i, a)]);
         let values: Vec<f64> = self.modes.iter().map(|mode| mode.eigenvalue).collect();
-        let places = heaviest(&energy, &values, &own_mass);
+        let mut places = by_gain(&energy, &values, &own_mass);
+        places.truncate(heavy);
         let rows = Mat::from_fn(places.len(), values.len(), |i, a| z[(places[i], a)]);
         let signal = |(t, residuals): (usize, Vec<f64>)| {
             let (start, columns) = (self.start.col_as_slice(t), space.columns());
@@ -144,8 +143,8 @@ impl<'a> Eigen<'a> {
     }
 }
 
-/// The places of the rows of highest self-gain, mass · Σ zₐ² zᵦ² / (λₐ + λᵦ).
-fn heaviest(energy: &Mat<f64>, values: &[f64], own_mass: &[f64]) -> Vec<usize> {
+/// The places of the rows in falling order of self-gain, mass · Σ zₐ² zᵦ² / (λₐ + λᵦ).
+fn by_gain(energy: &Mat<f64>, values: &[f64], own_mass: &[f64]) -> Vec<usize> {
     let grid = Grid::covering(values.iter().copied(), 16);
     let binned = product(energy.as_ref(), grid.spreading(values, |_| 1.0).as_ref());
     let lasting = Mat::from_fn(grid.0.len(), grid.0.len(), |b, c| (grid.0[b] + grid.0[c]).recip());
@@ -154,7 +153,7 @@ fn heaviest(energy: &Mat<f64>, values: &[f64], own_mass: &[f64]) -> Vec<usize> {
         (0..own_mass.len()).map(|i| own_mass[i] * (binned.row(i) * returned.row(i).transpose())).collect();
     let mut places: Vec<usize> = (0..gains.len()).filter(|&i| own_mass[i] > 0.0).collect();
     places.sort_by(|&i, &j| gains[j].total_cmp(&gains[i]));
-    places.truncate(HEAVY_ROWS);
+
     places
 }
 

@@ -116,7 +116,7 @@ pub struct ProfileSettings {
 
 impl Default for ProfileSettings {
     fn default() -> Self {
-        Self { horizon: 20.0, findings: true }
+        Self { horizon: 10.0, findings: true }
     }
 }
 
@@ -127,8 +127,16 @@ pub(crate) struct Fit {
     pub model: Model,
     /// The share of the rows' noise that a shuffled epoch cancels: below 1 with unequal weights.
     pub shuffled: f64,
-    /// The largest sum of rates for which the modes are resolved, if there is one.
-    pub resolved: Option<f64>,
+    pub resolved: Option<Resolved>,
+}
+
+/// How far a profile of wide data can see, unless it found every mode that matters.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Resolved {
+    /// The largest sum of rates.
+    pub time: f64,
+    /// The horizon that was asked for, if more passes would see farther.
+    pub horizon: Option<f64>,
 }
 
 /// All that forecasts and advice need to know of a problem. It holds none of the rows.

@@ -9,6 +9,9 @@ use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings};
 use crate::pass::{ColumnStats, Gram, Sample, Source};
 use crate::{Observer, Options, Result};
 
+/// The rows that are treated exactly.
+const HEAVY_ROWS: usize = 192;
+
 /// A row is named if its feedback gain is this many times that of all ordinary rows together…
 const OVER_BULK: f64 = 1.0;
 
@@ -157,12 +160,13 @@ pub(super) fn profile_narrow(
     Ok(Profile { fit: main, table: Some(table) })
 }
 
-/// The model without the sampled rows at `left_out`, and its heavy rows' gains.
+/// The model without the sampled rows at `left_out`, and its heavy rows' gains. A model of mended
+/// data only serves a comparison, and is made more roughly.
 fn fit(
     eigen: &Eigen,
     sample: &Sample,
     left_out: &[usize],
-    row_norm: bool,
+    is_main: bool,
 ) -> Result<(Fit, Vec<(usize, f64)>)> {
     let (space, rows) = (&eigen.space, eigen.space.stats.rows);
     let kept = 1.0 - left_out.iter().map(|&i| sample.own_mass[i]).sum::<f64>();
@@ -172,7 +176,9 @@ fn fit(
         mass
     });
     let shuffled = shuffled_share(rows, &mass, &own_mass);
-    let (model, gains) = eigen.view(sample, mass, own_mass)?.into_model(row_norm)?;
+    let (model, gains) = eigen
+        .view(sample, mass, own_mass, if is_main { HEAVY_ROWS } else { HEAVY_ROWS / 2 })?
+        .into_model(is_main)?;
     let modes: Vec<_> = eigen.modes.iter().map(|mode| (mode.eigenvalue, mode.count)).collect();
     let shape = (Some(rows), space.dimension() as u64, space.stats.targets());
     let overview = Overview::new(ProfileMethod::Eigen, shape, &modes, [eigen.initial_loss, eigen.best_loss]);

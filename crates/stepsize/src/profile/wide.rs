@@ -13,12 +13,13 @@ use super::lanczos::{Chain, Chains, Ritz, gradients};
 use super::space::Space;
 use super::table::{Table, shuffled_share};
 use super::view::{Component, HeavyRows, Mode, Signal, View};
-use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings};
+use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings, Resolved};
 use crate::linalg::dot;
 use crate::pass::{Product, Sample, Sampler, Source, squared_norms};
 use crate::{Data, Observer, Result, Scaling};
 
 const MOST_PASSES: u64 = 400;
+const CHEAP_WORK: u64 = 50_000_000;
 const LEAST_PASSES: u64 = 14;
 const MOST_SINGLE_MODES: usize = 12;
 
@@ -61,13 +62,18 @@ pub(super) fn profile(
 
     // No stable run makes more progress for each row than the rate 2 / tr H.
     let horizon = settings.horizon * stats.rows as f64 * 2.0 / space.trace();
+    // Small data costs so little that it is worth seeing past the horizon.
+    let cheap_passes =
+        if horizon > 0.0 { (CHEAP_WORK / (stats.stored + 50 * size as u64)).min(128) } else { 0 };
     let mut resolved = None;
     for pass in 1..=MOST_PASSES {
         observer.report("profile", pass - 1, (pass + 10).max(40))?;
         chains.step()?;
         if pass >= LEAST_PASSES && pass.is_multiple_of(1 << (pass / 16).max(1).ilog2()) {
-            resolved = resolved_time(&chains.chains[..targets], initial_loss, space.trace())?;
-            if resolved.is_none_or(|time| time >= horizon) {
+            let time = resolved_time(&chains.chains[..targets], initial_loss, space.trace())?;
+            resolved =
+                time.map(|time| Resolved { time, horizon: (pass < MOST_PASSES).then_some(settings.horizon) });
+            if time.is_none_or(|time| time >= horizon && pass >= cheap_passes) {
                 break;
             }
         }
