@@ -120,13 +120,16 @@ class Case:
         return stepsize.verify(self.x, self.y, plan, count, seed, **self.options).loss
 
     def curve_error(self, batch: int, runs: int, epochs: float = 3, share: float = 0.5, **kind: Any) -> float:
-        """The largest gap between forecast and real runs along the curve, past 3 standard errors of the runs."""
+        """The largest gap between forecast and real runs along the curve, past 3 standard errors."""
         drawn = "row-norm" if kind.get("sampling") == "row-norm" else "iid"
         limit = self.profile.max_lr(batch, kind.get("momentum", 0), kind.get("nesterov", False), drawn)
         plan = Plan(share * limit, batch, max(12, int(epochs * (len(self.y) // batch))), **kind)
         groups = np.array([self.runs(plan, max(2, runs // 12), 10**6 * group) for group in range(12)])
-        mean, error = groups.mean(0), groups.std(0, ddof=1) / np.sqrt(len(groups))
-        return float(max(0, ((np.abs(self.profile.forecast(plan).loss - mean) - 3 * error) / mean).max()))
+        forecast = self.profile.forecast(plan).loss
+        variance = groups.var(0, ddof=1) / len(groups) / forecast**2
+        # Rare bursts carry the mean, so a point that met none borrows its error from its neighbours.
+        error = np.sqrt(np.maximum(variance, np.convolve(variance, np.ones(7) / 7, "same")))
+        return float(max(0, (np.abs(groups.mean(0) / forecast - 1) - 3 * error).max()))
 
     def sweep_regret(self, batch: int, schedule: str, runs: int, epochs: float = 3) -> float:
         """How far the advised rate's real loss is above that of the best of 19 rates."""

@@ -9,9 +9,10 @@ from functools import cache
 import problems
 import torch
 from sklearn.datasets import load_digits
-from stepsize import Plan
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
+
+from stepsize import Plan
 
 ROWS = 6000
 

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median
 
 import network_problems
-import stepsize
 import torch
 from network_problems import Setup
+
+import stepsize
 
 SEEDS = range(3)
 

@@ -30,9 +30,13 @@ def diamonds() -> Problem:
 
 @cache
 def fashion_mnist() -> Problem:
-    """60,000 x 784 in f32, pixels on 0..1; the target is the class number (Debian's dataset-fashion-mnist)."""
-    pixels = np.frombuffer(gzip.open(FASHION / "train-images-idx3-ubyte.gz").read(), np.uint8, offset=16)
-    labels = np.frombuffer(gzip.open(FASHION / "train-labels-idx1-ubyte.gz").read(), np.uint8, offset=8)
+    """60,000 x 784 in f32, pixels on 0..1; the target is the class number."""
+    pixels, labels = (
+        np.frombuffer(
+            gzip.decompress((FASHION / f"train-{name}-ubyte.gz").read_bytes()), np.uint8, offset=header
+        )
+        for name, header in [("images-idx3", 16), ("labels-idx1", 8)]
+    )
     return pixels.reshape(-1, 784) / np.float32(255), labels.astype(np.float32)
 
 

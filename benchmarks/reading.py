@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import stepsize
 from harness import Row, race
+
+import stepsize
 
 ROOT = Path(__file__).parents[1]
 DIAMONDS = ROOT / "examples" / "diamonds.csv.gz"

@@ -17,11 +17,12 @@ import numpy as np
 import problems
 import scipy.linalg
 import scipy.sparse.linalg
-import stepsize
 from cyanure.estimators import Regression
 from harness import Row, race
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
+
+import stepsize
 
 TOL = 1e-4
 

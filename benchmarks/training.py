@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import problems
-import stepsize
 import torch
 from harness import Row, race
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import scale
+
+import stepsize
 
 EPOCHS = 5
 

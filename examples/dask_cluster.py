@@ -2,8 +2,9 @@
 
 import dask.array as da
 import numpy as np
-import stepsize
 from distributed import Client
+
+import stepsize
 
 if __name__ == "__main__":
     with Client(n_workers=2, host="127.0.0.1", dashboard_address=None):

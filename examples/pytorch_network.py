@@ -3,10 +3,11 @@
 from itertools import chain, islice, repeat
 from pathlib import Path
 
-import stepsize
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
+
+import stepsize
 
 torch.manual_seed(0)
 table = stepsize.read(Path(__file__).with_name("diamonds.csv.gz"), target="price")

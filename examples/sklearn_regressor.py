@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import stepsize
 from sklearn.linear_model import SGDRegressor
 from sklearn.model_selection import train_test_split
+
+import stepsize
 
 table = stepsize.read(Path(__file__).with_name("diamonds.csv.gz"), target="price")
 X, X_test, y, y_test = train_test_split(table.X, table.y, random_state=0)

@@ -13,7 +13,6 @@ from ._data import Array, numbers, options, rows
 from ._files import Path, named_encoding
 from ._plan import Plan, arrays, plain
 
-
 T = TypeVar("T")
 
 # Profiles the same data again, for a longer horizon.
@@ -196,11 +195,13 @@ class Profile:
         request = plain({name: value for name, value in locals().items() if name not in ("self", "request")})
         advice, texts = self._ask(lambda core: core.advise(request, self.columns))
         if snippets := advice["snippets"]:
-            advice["snippets"] = Snippets(**snippets | {"sklearn_plan": _plan(snippets["sklearn_plan"])})
-        advice["findings"] = [Finding.of(*pair) for pair in zip(texts, advice["findings"], strict=True)]
-        return Advice(
-            **advice | {"plan": Plan(**advice["plan"]), "curve": Forecast(**arrays(advice["curve"]))}
+            snippets["sklearn_plan"] = _plan(snippets["sklearn_plan"])
+            advice["snippets"] = Snippets(**snippets)
+        findings = [Finding.of(*pair) for pair in zip(texts, advice["findings"], strict=True)]
+        advice.update(
+            plan=Plan(**advice["plan"]), curve=Forecast(**arrays(advice["curve"])), findings=findings
         )
+        return Advice(**advice)
 
     def steps_to_reach(self, loss: float, batch: int = 1, lr: float | None = None, **rest: Any) -> Reach:
         """How long until `loss`, at the rate `lr` or else the best. `rest` is the rest of a `Plan`."""
@@ -213,12 +214,14 @@ class Profile:
         `request` takes the budget, schedule, momentum and sampling as `advise` does.
         """
         table = self._ask(lambda core: core.batch_table(plain(request), loss))
-        return BatchTable(**table | {"rows": [BatchRow(**row) for row in table["rows"]]})
+        table["rows"] = [BatchRow(**row) for row in table["rows"]]
+        return BatchTable(**table)
 
     def transfer(self, plan: Plan, batch: int) -> Transfer:
         """Carries a plan that was tuned at one batch size to another."""
         moved = self._ask(lambda core: core.transfer(plan.to_dict(), plain({"batch": batch})["batch"]))
-        return Transfer(**moved | {"plan": Plan(**moved["plan"]), "to_match": _reach(moved["to_match"])})
+        moved.update(plan=Plan(**moved["plan"]), to_match=_reach(moved["to_match"]))
+        return Transfer(**moved)
 
 
 def profile(

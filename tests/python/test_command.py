@@ -10,8 +10,9 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-import stepsize
 from conftest import ROOT
+
+import stepsize
 
 COMMAND = [sys.executable, "-m", "stepsize"]
 DIAMONDS = ROOT / "examples" / "diamonds.csv.gz"

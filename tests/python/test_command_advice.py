@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import stepsize
 from test_command import PRICE, result, run
+
+import stepsize
 
 LAW = ["--power-law", 1, "--dim", 200]
 

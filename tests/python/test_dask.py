@@ -6,9 +6,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-import stepsize
 from distributed import Client, LocalCluster
 from scipy import sparse
+
+import stepsize
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_t(5, (6000, 7)) * np.geomspace(1, 30, 7) + 2

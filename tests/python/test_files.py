@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse as sp
-import stepsize
 from conftest import TABLES
 from sklearn.datasets import dump_svmlight_file
+
+import stepsize
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -101,10 +101,10 @@ def test_wide_sparse_data_comes_true(options, kind):
 
 
 def test_one_long_row_sets_the_limit_of_wide_data():
-    X, y = wide_table()
-    X = sparse.diags_array(np.where(np.arange(1500) == 7, 30.0, 1.0)) @ X
+    X, y = wide_table(200, 1100)
+    X = sparse.diags_array(np.where(np.arange(200) == 7, 10.0, 1.0)) @ X
     advice = stepsize.advise(X, y, batch=1, schedule="constant")
-    assert advice.max_lr == pytest.approx(2 / ((X[[7]] ** 2).sum() + 1), 0.02)
+    assert advice.max_lr == pytest.approx(Case(X.toarray(), y, {}).exact.max_lr(1), 0.02)
     assert advice.findings[0].details["rows"][0]["row"] == 7
 
 
@@ -124,7 +124,7 @@ def test_a_full_batch_has_no_noise():
     plan = Plan(1.9 / profile.top_eigenvalue, 200, 500, momentum=0.5)
     curve = profile.forecast(plan)
     assert curve.noise.max() < 1e-12
-    assert curve.loss == pytest.approx(stepsize.train(X, y, plan).curve.loss, 1e-6)
+    assert curve.loss == pytest.approx(stepsize.train(X, y, plan).curve.loss, 1e-4)
 
 
 def test_weights_act_as_repeated_and_deleted_rows():

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
+
 from stepsize.theory import RankEstimator, estimate_ranks
 
 SPECTRUM = 1 / np.arange(1, 201)

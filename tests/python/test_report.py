@@ -11,8 +11,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-import stepsize
 from test_command import PRICE, result, run
+
+import stepsize
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
 SECTIONS = [

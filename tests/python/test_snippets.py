@@ -4,9 +4,10 @@ from itertools import chain, islice, repeat
 
 import numpy as np
 import pytest
-import stepsize
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import StandardScaler
+
+import stepsize
 
 RUNS = 24
 

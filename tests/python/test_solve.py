@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
+
 import stepsize
 
 METHODS = ["auto", "direct", "krylov", "kaczmarz", "svrg"]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+
 from stepsize import theory
 
 HARMONIC = 1 / np.arange(1, 201)

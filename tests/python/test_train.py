@@ -3,6 +3,7 @@ import signal
 import numpy as np
 import pytest
 import scipy.sparse as sp
+
 import stepsize
 from stepsize import Plan
 

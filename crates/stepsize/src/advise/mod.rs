@@ -202,7 +202,7 @@ impl Profile {
         })
     }
 
-    /// The `lr` that gives a plan its lowest objective, at most 0.95 of the limit. The plan's own
+    /// The `lr` that gives a plan its lowest objective, at most 0.99 of the limit. The plan's own
     /// `lr` is ignored.
     pub fn best_lr(&self, plan: &Plan, objective: Objective) -> Result<f64> {
         Ok(rate::tune(&self.fit, plan, objective, None, 0.25 * search::FINE)?.plan.lr)

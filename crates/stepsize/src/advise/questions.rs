@@ -115,7 +115,8 @@ pub(super) fn critical_batch(fit: &Fit, plan: &Plan) -> Result<f64> {
     };
     // A loss that is within rounding of the best, or too close to it to matter, is as good as reached.
     let target = target.max(1e-4 * fit.overview.best_loss).max(1e-14 * fit.overview.initial_loss);
-    let lr = HEADROOM * 2.0 / fit.overview.top_eigenvalue;
+    // Just short of the limit 2 / λ₁, at which the top mode would not fall.
+    let lr = 1.9 / fit.overview.top_eigenvalue;
     let attempt = |steps| {
         let excess = fit.noiseless_excess(&Plan { lr, ..with_steps(&plain, steps) })?;
         Ok((excess <= target || steps >= rows).then_some(steps))

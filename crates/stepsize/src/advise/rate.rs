@@ -3,8 +3,8 @@
 use crate::profile::Fit;
 use crate::{Objective, Plan, Result};
 
-/// Advice stays below this share of the limit, which is itself known to a percent or two.
-pub(super) const HEADROOM: f64 = 0.95;
+/// Advice stays below this share of the limit.
+pub(super) const HEADROOM: f64 = 0.99;
 
 /// An excess this far below that of the start is lost in rounding, so no rate is better than another.
 const UNRESOLVED: f64 = 1e-14;

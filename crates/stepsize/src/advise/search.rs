@@ -16,8 +16,8 @@ const LARGEST_BATCH: u64 = 1 << 16;
 
 const MOMENTA: [f64; 6] = [0.0, 0.5, 0.8, 0.9, 0.97, 0.99];
 
-/// The share of the limit to stay under where that costs next to nothing.
-const CALM: f64 = 0.75;
+/// Shares of the limit to stay under where that costs next to nothing.
+const CALM: [f64; 3] = [0.7, 0.85, 0.95];
 
 /// Knots of a free-form schedule.
 const KNOTS: usize = 12;
@@ -72,14 +72,16 @@ impl Search<'_> {
     /// Close to the limit the loss swings widely in mid-run, which a slight gain is not worth.
     fn calmed(&self, best: Tuned) -> Result<Tuned> {
         let peak = best.plan.timeline(self.fit.overview.rows)?.peak_rate();
-        let factor = CALM * self.fit.safe_limit(&best.plan)? / peak;
-        if factor >= 1.0 {
-            return Ok(best);
+        let share = peak / self.fit.safe_limit(&best.plan)?;
+        let allowed = (0.4 * self.request.allowance(self.fit, best.excess)).min(0.5 * best.excess);
+        for calm in CALM.into_iter().filter(|&calm| calm < share) {
+            let plan = Plan { lr: best.plan.lr * calm / share, ..best.plan.clone() };
+            let excess = self.fit.excess(&plan, self.request.objective)?;
+            if excess <= best.excess + allowed {
+                return Ok(Tuned { plan, excess });
+            }
         }
-        let plan = Plan { lr: factor * best.plan.lr, ..best.plan.clone() };
-        let excess = self.fit.excess(&plan, self.request.objective)?;
-        let allowed = (0.2 * self.request.allowance(self.fit, best.excess)).min(0.5 * best.excess);
-        Ok(if excess <= best.excess + allowed { Tuned { plan, excess } } else { best })
+        Ok(best)
     }
 
     /// Tunes each plan from its guess. Plans that cannot be run are left out, unless all are such.

@@ -234,6 +234,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
     #[inline(always)]
     fn carry_node(&mut self, k: usize, from: &State<N>, to: &mut State<N>, block: &Block, lift: Lift) {
         let Setting { model, rule, noise_share, epoch_coupling, epoch, coupling } = self.setting;
+        let epoch_coupling = epoch_coupling * lift.cancelling;
         let (node, echo, nodes) = (model.nodes[k], model.echo[k], model.nodes.len());
         let speed = self.slowness(block, node) * (lift.speed - 1.0) + 1.0;
         let (carry, kick) = rule.step(block.mean_rate, block.average, node * speed);

@@ -89,7 +89,9 @@ impl Pacer<'_> {
                     epoch_pace = revised(epoch_pace, (t - last_epoch_start) as f64, change);
                     (epoch_start, last_epoch_start) = (Residuals::of(&state), t);
                 }
-                if t == corner && t < timeline.steps && self.rate_change(t - 1, t) > 1.0 {
+                // A jump in the rate sets off a new transient; so does a bend, at a fine tolerance.
+                if t == corner && t < timeline.steps && (self.rate_change(t - 1, t) > 1.0 || tolerance < 0.01)
+                {
                     (pace, epoch_pace, last_corner) = (1.0, 0.0, t);
                 }
             }

@@ -75,7 +75,7 @@ fn gaussian_forecasts_follow_the_plain_recursion() {
             let expected = exact[step as usize];
             assert!(
                 (loss - expected).abs() <= 1e-3 * expected + 1e-24 * exact[0],
-                "seed {seed}, step {step}: {loss}, not {expected}"
+                "seed {seed}, step {step}: {loss}, not {expected}, for {plan:?}"
             );
         }
     }

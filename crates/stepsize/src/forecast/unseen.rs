@@ -8,8 +8,13 @@ use super::feedback::Setting;
 use super::lanes::Lanes;
 use super::moments::Block;
 
-/// Past this, a step overshoots on its own row, which the rule does not describe.
+/// As G nears 1 a step clears its own row, and the rule has a pole.
 const MOST_LEVERAGE: f64 = 0.7;
+
+/// Where a step moves its own row by more than its residual, shuffling helps less and less, until
+/// at twice that it is as unstable as draws with replacement. Its effects fade over this range,
+/// which keeps orthogonal rows near their exact (1 − step)² for each epoch.
+const OVERSHOOT: std::ops::Range<f64> = 0.95..1.85;
 
 /// What unseen rows change within one block.
 #[derive(Debug, Clone, Copy)]
@@ -18,10 +23,12 @@ pub(super) struct Lift {
     pub speed: f64,
     /// The factor on the squared residuals of the rows drawn, at the block's two ends.
     pub noise: [f64; 2],
+    /// The share that is left of the cancellation of noise within an epoch.
+    pub cancelling: f64,
 }
 
 impl Lift {
-    pub const NONE: Self = Self { speed: 1.0, noise: [1.0; 2] };
+    pub const NONE: Self = Self { speed: 1.0, noise: [1.0; 2], cancelling: 1.0 };
 }
 
 pub(super) struct Unseen<'a> {
@@ -43,9 +50,9 @@ impl<'a> Unseen<'a> {
         }
     }
 
-    /// 1 / (1 − G), once the rates have summed to `time`.
+    /// G, once the rates have summed to `time`.
     #[inline(always)]
-    fn factor(&self, time: f64) -> f64 {
+    fn leverage(&self, time: f64) -> f64 {
         let mut sum = Lanes::ZERO;
         for (&node, &leverage) in self.setting.model.nodes.iter().zip(&self.leverage) {
             let x = node * time;
@@ -53,7 +60,7 @@ impl<'a> Unseen<'a> {
             let grown = x * (x * (x * 0.22 + 0.5) + 1.0);
             sum += leverage * grown / (grown + 1.0);
         }
-        1.0 / (1.0 - sum.sum().min(MOST_LEVERAGE))
+        sum.sum()
     }
 
     /// The lift within a block, for epochs of `epoch` steps.
@@ -65,14 +72,19 @@ impl<'a> Unseen<'a> {
             0.0 => steps,
             _ => (steps - beta * (1.0 - beta.powf(steps)) / (1.0 - beta)).max(0.0) / (1.0 - beta),
         };
+        let step = -(-self.leverage(block.mean_rate * reach(epoch as f64)).min(0.99)).ln_1p();
+        let faded = ((step - OVERSHOOT.start) / (OVERSHOOT.end - OVERSHOOT.start)).clamp(0.0, 1.0);
+        let cancelling = 1.0 - faded * faded * (3.0 - 2.0 * faded);
         let (first, length) = ((block.start % epoch) as f64, block.length.min(epoch) as f64);
         let (mut time, mut reached, mut factor) = (0.0, 0.0, 1.0);
         let [_, start, middle, end] =
             [0.5 * first, first, first + 0.5 * (length - 1.0), first + length].map(|step| {
                 let gap = block.mean_rate * (reach(step) - reached);
                 if gap > 0.0 {
-                    time += gap * self.factor(time + 0.5 * gap * factor);
-                    (reached, factor) = (reach(step), self.factor(time));
+                    time += gap
+                        / (1.0 - cancelling * self.leverage(time + 0.5 * gap * factor).min(MOST_LEVERAGE));
+                    (reached, factor) =
+                        (reach(step), 1.0 / (1.0 - cancelling * self.leverage(time).min(MOST_LEVERAGE)));
                 }
                 factor
             });
@@ -81,6 +93,6 @@ impl<'a> Unseen<'a> {
             _ => (start.powi(power) + 4.0 * middle.powi(power) + end.powi(power)) / 6.0,
         };
         let noise = if block.length > epoch { [mean(2); 2] } else { [start * start, end * end] };
-        Lift { speed: mean(1), noise }
+        Lift { speed: mean(1), noise, cancelling }
     }
 }

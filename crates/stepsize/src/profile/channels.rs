@@ -1,18 +1,15 @@
 //! Finds the few patterns of squared residuals over the rows that matter, and how noise couples them.
 //!
-//! Row j's noise reaches row i through (zᵢᵀ Φ zⱼ)², Φ being the decay of the modes. That kernel is
-//! exact between heavy rows and keeps its diagonal Σ zᵢₐ² zⱼₐ² φₐ² elsewhere. As it is symmetric,
-//! projecting it on its Krylov vectors from the flat pattern keeps the loss right for any drive.
+//! The kernel between rows is symmetric, so projecting it on its Krylov vectors from the flat
+//! pattern keeps the loss right whatever the residuals are.
 
 use faer::{Mat, MatRef};
 
-use super::grid::Grid;
+use super::kernel::{Kernel, pairs, unpack};
 use super::model::{Coupling, Forms};
-use super::view::{HeavyRows, Mode};
 use crate::Result;
 use crate::forecast::lanes::Lanes;
-use crate::kernel::with_simd;
-use crate::linalg::{product, scale_rows, symmetric_eigen};
+use crate::linalg::{dot, product, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;
 
@@ -21,96 +18,6 @@ const DEPTH: usize = 20;
 
 /// Patterns whose share of the candidates' energy is below this are left out.
 const NEGLIGIBLE: f64 = 1e-5;
-
-/// The kernel between sampled rows.
-pub(super) struct Kernel<'a> {
-    pub modes: &'a [Mode],
-    /// Each row's squared coordinate in each mode.
-    pub energy: MatRef<'a, f64>,
-    /// The heavy rows' places in the sample.
-    pub heavy: &'a [usize],
-    heavy_energy: Mat<f64>,
-    /// The exact kernel between heavy rows: their pairs (rows) at each node (columns).
-    exact: Mat<f64>,
-    /// Its sum over all time, and what that adds to the diagonal kernel.
-    settled: Mat<f64>,
-    settled_surplus: Mat<f64>,
-    nodes: &'a Grid,
-}
-
-impl<'a> Kernel<'a> {
-    pub fn new(
-        modes: &'a [Mode],
-        energy: MatRef<'a, f64>,
-        heavy: &'a HeavyRows,
-        coarse: &Grid,
-        nodes: &'a Grid,
-    ) -> Self {
-        let size = heavy.places.len();
-        let spreading = coarse.spreading(&heavy.values, |_| 1.0);
-        let inner_products = |bin: usize| {
-            let inside: Vec<usize> = (0..heavy.values.len()).filter(|&r| spreading[(r, bin)] > 0.0).collect();
-            let left = Mat::from_fn(size, inside.len(), |i, r| {
-                heavy.left[(i, inside[r])] * spreading[(inside[r], bin)]
-            });
-            let right = Mat::from_fn(size, inside.len(), |i, r| heavy.right[(i, inside[r])]);
-            let products = product(left.as_ref(), right.transpose());
-            pairs(size).map(|(i, j)| 0.5 * (products[(i, j)] + products[(j, i)])).collect::<Vec<f64>>()
-        };
-        let bins: Vec<Vec<f64>> = (0..coarse.0.len()).map(inner_products).collect();
-        let mut exact = Mat::zeros(size * (size + 1) / 2, nodes.0.len());
-        // Two modes decay together nearly as one of their mean eigenvalue: exactly so at batch 1.
-        with_simd!(_simd => for (b, c) in pairs(bins.len()) {
-            for (node, share) in nodes.shares(0.5 * (coarse.0[b] + coarse.0[c])) {
-                let share = if b == c { share } else { 2.0 * share };
-                for ((sum, x), y) in exact.col_as_slice_mut(node).iter_mut().zip(&bins[b]).zip(&bins[c]) {
-                    *sum += share * x * y;
-                }
-            }
-        });
-        // Interpolation blurs the eigenvalues, so each row is rescaled to its exact self-gain.
-        let (values, inverse) = (&heavy.values, Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]));
-        let own = Mat::from_fn(size, values.len(), |i, r| heavy.left[(i, r)] * heavy.right[(i, r)]);
-        let lasting = Mat::from_fn(values.len(), values.len(), |r, s| (values[r] + values[s]).recip());
-        let returned = product(own.as_ref(), lasting.as_ref());
-        let correction = |i: usize| {
-            let blurred = exact.row(i * (i + 3) / 2) * inverse.col(0);
-            if blurred > 0.0 { (own.row(i) * returned.row(i).transpose() / blurred).sqrt() } else { 1.0 }
-        };
-        let corrections: Vec<f64> = (0..size).map(correction).collect();
-        scale_rows(
-            &mut exact,
-            &pairs(size).map(|(i, j)| corrections[i] * corrections[j]).collect::<Vec<_>>(),
-        );
-        let heavy_energy = Mat::from_fn(size, modes.len(), |i, a| energy[(heavy.places[i], a)]);
-        let settled = unpack(product(exact.as_ref(), inverse.as_ref()).col_as_slice(0), size);
-        let lasting =
-            Mat::from_fn(size, modes.len(), |i, a| heavy_energy[(i, a)] * modes[a].persistence(0.0));
-        let settled_surplus = &settled - product(lasting.as_ref(), heavy_energy.transpose());
-        Self { modes, energy, heavy: &heavy.places, heavy_energy, exact, settled, settled_surplus, nodes }
-    }
-
-    /// How much of its own noise returns to each heavy row, and to the rows nearly parallel to it,
-    /// for each unit of rate over batch size.
-    pub fn heavy_gains(&self, mass: &[f64]) -> Vec<f64> {
-        let settled = &self.settled;
-        let gain = |i: usize| {
-            let own = settled[(i, i)].max(f64::MIN_POSITIVE);
-            let shared = |j: usize| mass[self.heavy[j]] * settled[(i, j)].powi(2) / own.max(settled[(j, j)]);
-            (0..self.heavy.len()).map(shared).sum()
-        };
-        (0..self.heavy.len()).map(gain).collect()
-    }
-}
-
-/// The pairs i ≥ j below `size`.
-fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)))
-}
-
-fn unpack(packed: &[f64], size: usize) -> Mat<f64> {
-    Mat::from_fn(size, size, |i, j| packed[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)])
-}
 
 /// A way of drawing the sampled rows: row i is drawn with chance `mass[i] / boost[i]`, and its
 /// gradient is multiplied by `boost[i]`.
@@ -138,20 +45,19 @@ impl Draw<'_> {
         product(self.kernel.energy.transpose(), weighted.as_ref())
     }
 
-    /// The heavy rows' part of each pattern, above its mean over the others. Off the diagonal all
-    /// rows together sum to zero, so that mean is cancelled by the other rows.
-    fn heavy_parts(&self, patterns: MatRef<f64>, bulk: &[f64]) -> Mat<f64> {
-        let heavy = self.kernel.heavy;
+    /// Each row's mass times each pattern's excess over its mean in the bulk. Off the diagonal all
+    /// rows together sum to zero, so that mean adds nothing there.
+    fn parts(&self, patterns: MatRef<f64>, bulk: &[f64]) -> Mat<f64> {
         let means = product(MatRef::from_row_major_slice(bulk, 1, bulk.len()), patterns);
-        Mat::from_fn(heavy.len(), patterns.ncols(), |i, j| {
-            self.mass[heavy[i]] * (patterns[(heavy[i], j)] - means[(0, j)])
+        Mat::from_fn(patterns.nrows(), patterns.ncols(), |i, j| {
+            self.mass[i] * (patterns[(i, j)] - means[(0, j)])
         })
     }
 
-    /// Each row's share of the mass of the rows that are not heavy, or of all if there are none.
+    /// Each row's share of the mass of the rows whose kernel is diagonal, or of all if there are none.
     fn bulk(&self) -> Vec<f64> {
         let mut bulk = self.mass.to_vec();
-        if self.kernel.heavy.len() < bulk.len() {
+        if self.kernel.whole.is_none() && self.kernel.heavy.len() < bulk.len() {
             self.kernel.heavy.iter().for_each(|&i| bulk[i] = 0.0);
         }
         let total: f64 = bulk.iter().sum();
@@ -170,14 +76,10 @@ impl Draw<'_> {
     /// Applies the whole kernel to one pattern, summed over all time.
     fn settle(&self, pattern: MatRef<f64>, bulk: &[f64]) -> Mat<f64> {
         let mut out = self.spread(pattern, &[0.0]);
-        let surplus = product(self.kernel.settled_surplus.as_ref(), self.heavy_parts(pattern, bulk).as_ref());
-        let mut total = 0.0;
-        for (&i, &surplus) in self.kernel.heavy.iter().zip(surplus.col_as_slice(0)) {
-            out[(i, 0)] += self.boost[i] * surplus;
-            total += self.mass[i] * surplus;
-        }
-        for i in (0..bulk.len()).filter(|&i| bulk[i] > 0.0) {
-            out[(i, 0)] -= self.boost[i] * total * bulk[i] / self.mass[i];
+        let surplus = self.kernel.settled_surplus(&self.parts(pattern, bulk));
+        let total = dot(&surplus, self.mass);
+        for i in (0..bulk.len()).filter(|&i| self.mass[i] > 0.0) {
+            out[(i, 0)] += self.boost[i] * (surplus[i] - total * bulk[i] / self.mass[i]);
         }
         out
     }
@@ -252,22 +154,23 @@ impl Draw<'_> {
     /// The coupling of the channels. Each of `residuals` splits the rows' residuals for one target
     /// over the coarse eigenvalues; `curvature` is the data's second moment at each node.
     pub fn coupling(&self, residuals: &[Mat<f64>], curvature: &[f64]) -> Result<Coupling> {
-        let Kernel { modes, nodes, heavy, .. } = self.kernel;
+        let Kernel { modes, nodes, .. } = self.kernel;
         let bulk = self.bulk();
         let patterns = self.patterns(&bulk)?;
         let (channels, size) = (patterns.ncols(), nodes.0.len());
-        let (loads, parts) = (self.loads(patterns.as_ref()), self.heavy_parts(patterns.as_ref(), &bulk));
-        let heavy_loads = product(self.kernel.heavy_energy.transpose(), parts.as_ref());
-
+        let loads = self.loads(patterns.as_ref());
         let mut transfer = vec![Mat::<f64>::zeros(channels + 2, channels + 1); size];
+        for (transfer, surplus) in
+            transfer.iter_mut().zip(self.kernel.surplus(&self.parts(patterns.as_ref(), &bulk)))
+        {
+            transfer.submatrix_mut(0, 0, channels, channels).copy_from(surplus);
+        }
         let mut node_loads = Mat::<f64>::zeros(channels, size);
         for (a, mode) in modes.iter().enumerate() {
             for (k, share) in nodes.shares(mode.eigenvalue) {
                 for l in 0..channels {
                     for j in 0..channels {
-                        let diagonal =
-                            loads[(a, j)] * loads[(a, l)] - heavy_loads[(a, j)] * heavy_loads[(a, l)];
-                        transfer[k][(j, l)] += share * diagonal / mode.count;
+                        transfer[k][(j, l)] += share * loads[(a, j)] * loads[(a, l)] / mode.count;
                     }
                     transfer[k][(channels, l)] += share * mode.eigenvalue * loads[(a, l)];
                     transfer[k][(channels + 1, l)] += share * loads[(a, l)];
@@ -275,18 +178,7 @@ impl Draw<'_> {
                 }
             }
         }
-        let mut upper = Mat::zeros(heavy.len(), heavy.len());
         for (k, transfer) in transfer.iter_mut().enumerate() {
-            // One triangle, with its diagonal halved, is enough for a symmetric form.
-            let mut packed = self.kernel.exact.col_as_slice(k);
-            for i in 0..heavy.len() {
-                let (column, rest) = packed.split_at(i + 1);
-                upper.col_as_slice_mut(i)[..=i].copy_from_slice(column);
-                (upper[(i, i)], packed) = (0.5 * column[i], rest);
-            }
-            let half = product(parts.transpose(), product(upper.as_ref(), parts.as_ref()).as_ref());
-            let mut between = transfer.submatrix_mut(0, 0, channels, channels);
-            between += &half + half.transpose();
             for j in 1..channels {
                 transfer[(j, channels)] =
                     curvature[k] * node_loads[(j, k)] / node_loads[(0, k)].max(f64::MIN_POSITIVE);

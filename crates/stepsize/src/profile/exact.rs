@@ -11,6 +11,9 @@ use crate::linalg::{dot, inverse_cholesky, product, symmetric_eigen};
 use crate::pass::{Sample, Sampler};
 use crate::{Result, Scaling};
 
+/// The most multiplications in one product with the whole kernel between the sampled rows.
+const NARROW_WORK: usize = 30_000_000;
+
 /// Random directions that estimate each row's feedback gain, for choosing the sample.
 const PROBES: usize = 12;
 
@@ -110,7 +113,9 @@ impl<'a> Eigen<'a> {
         let energy = Mat::from_fn(z.nrows(), z.ncols(), |i, a| z[(i, a)] * z[(i, a)]);
         let values: Vec<f64> = self.modes.iter().map(|mode| mode.eigenvalue).collect();
         let mut places = by_gain(&energy, &values, &own_mass);
-        places.truncate(heavy);
+        // Narrow data needs its heavy rows only for naming them.
+        let narrow = z.nrows() * z.ncols().pow(2) <= NARROW_WORK;
+        places.truncate(if narrow { heavy / 3 } else { heavy });
         let rows = Mat::from_fn(places.len(), values.len(), |i, a| z[(places[i], a)]);
         let signal = |(t, residuals): (usize, Vec<f64>)| {
             let (start, columns) = (self.start.col_as_slice(t), space.columns());
@@ -136,6 +141,7 @@ impl<'a> Eigen<'a> {
             energy,
             heavy: HeavyRows { places, values, left: rows.clone(), right: rows },
             coordinates: vec![z],
+            narrow,
             ridge: space.options.ridge,
             floor: self.floor,
             whole: self.floor - self.best_loss <= 1e-4 * self.initial_loss,

@@ -3,6 +3,7 @@
 mod channels;
 mod exact;
 mod grid;
+mod kernel;
 mod lanczos;
 pub(crate) mod model;
 mod space;

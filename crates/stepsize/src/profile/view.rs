@@ -2,8 +2,9 @@
 
 use faer::Mat;
 
-use super::channels::{Draw, Kernel};
+use super::channels::Draw;
 use super::grid::{Grid, compress};
+use super::kernel::Kernel;
 use super::model::{Bias, Forms, Model};
 use crate::Result;
 use crate::forecast::lanes::Lanes;
@@ -74,6 +75,8 @@ pub(super) struct View {
     pub signals: Vec<Signal>,
     /// The rows' coordinates along the components of signals.
     pub coordinates: Vec<Mat<f64>>,
+    /// Whether the first coordinates are those in the modes, and few enough to use in full.
+    pub narrow: bool,
     pub ridge: f64,
     /// The loss that is left when every component is gone.
     pub floor: f64,
@@ -97,7 +100,8 @@ impl View {
         let nodes = Grid::covering(means.chain(eigenvalues), NODES);
 
         let curvature = self.node_curvature(&nodes);
-        let kernel = Kernel::new(&self.modes, self.energy.as_ref(), &self.heavy, &coarse, &nodes);
+        let whole = self.narrow.then(|| self.coordinates[0].as_ref());
+        let kernel = Kernel::new(&self.modes, self.energy.as_ref(), whole, &self.heavy, &coarse, &nodes);
         let residuals: Vec<Mat<f64>> =
             self.signals.iter().map(|signal| self.split_residuals(signal, &coarse)).collect();
         let coupling =

@@ -99,8 +99,19 @@ pub(super) fn profile(
     let (mass, own_mass, ridge) = (sample.mass.clone(), sample.own_mass.clone(), space.options.ridge);
     let shuffled = shuffled_share(stats.rows, &mass, &own_mass);
     let heavy = heavy_rows(heavy, &heavy_ritz);
-    let view =
-        View { modes, mass, own_mass, energy, heavy, signals, coordinates, ridge, floor, whole: false };
+    let view = View {
+        modes,
+        mass,
+        own_mass,
+        energy,
+        heavy,
+        signals,
+        coordinates,
+        narrow: false,
+        ridge,
+        floor,
+        whole: false,
+    };
     let (model, gains) = view.into_model(true)?;
     Ok(Profile {
         fit: Fit { overview, model, shuffled, resolved },
