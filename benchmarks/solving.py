@@ -26,8 +26,10 @@ import stepsize
 
 TOL = 1e-4
 
-# The search for a peer's iterations gives up once one run takes this many seconds.
-PATIENCE = 3.0
+# The search for a peer's iterations gives up on a run that takes this many times as long as `solve`,
+# kept within these limits in seconds.
+PATIENCE = 10
+PATIENCE_LIMITS = (0.1, 3.0)
 
 Fit = tuple[Any, Any]
 
@@ -81,14 +83,15 @@ ITERATIVE = {"SciPy LSQR": scipy_lsqr, "cyanure": cyanure} | {
 }
 
 
-def fewest_iterations(reaches: Callable[[int], bool]) -> int | None:
-    """The least count that `reaches` the goal, to within a tenth."""
+def fewest_iterations(reaches: Callable[[int], bool], ours: float) -> int | None:
+    """The least count that `reaches` the goal, to within a tenth. `solve` takes `ours` seconds."""
+    patience = np.clip(PATIENCE * ours, *PATIENCE_LIMITS)
     low, high = 0, 2
     while True:
         start = time.perf_counter()
         if reaches(high):
             break
-        if time.perf_counter() - start > PATIENCE or high > 10**6:
+        if time.perf_counter() - start > patience or high > 10**6:
             return None
         low, high = high, 2 * high
     while high - low > max(1, high // 10):
@@ -118,6 +121,7 @@ def compare(name: str, X: Any, y: Any, ridge: float, peers: list[str], rounds: i
     if not reaches((fit.coef, fit.intercept)):
         raise AssertionError(f"solve missed its tolerance on {name}")
     contenders, missed = {"ours": partial(stepsize.solve, X, y, ridge, TOL)}, {}
+    ours = race(contenders, 1)["ours"]
     for peer in peers:
         work = partial((DIRECT | ITERATIVE)[peer], X, y, ridge)
         if peer in DIRECT and reaches(work()):
@@ -131,7 +135,7 @@ def compare(name: str, X: Any, y: Any, ridge: float, peers: list[str], rounds: i
             spent.append(time.perf_counter() - start)
             return reaches(found)
 
-        if count := peer in ITERATIVE and fewest_iterations(attempt):
+        if count := peer in ITERATIVE and fewest_iterations(attempt, ours):
             contenders[peer] = partial(work, count)
         else:
             missed[peer] = max(spent) if spent else race({peer: work}, 1)[peer]
@@ -154,7 +158,7 @@ def against_kaczmarz_algorithms() -> Row:
         return bool(np.mean((A @ coef - b) ** 2) <= TOL * b.var())
 
     ours = partial(stepsize.solve, A, b, tol=TOL, method="kaczmarz", intercept=False)
-    steps = fewest_iterations(lambda steps: reaches(theirs(steps)))
+    steps = fewest_iterations(lambda steps: reaches(theirs(steps)), np.inf)
     if steps is None or not reaches(ours().coef):
         raise AssertionError("Kaczmarz missed the tolerance on a consistent system")
     times = race({"ours": ours, "theirs": partial(theirs, steps)})
