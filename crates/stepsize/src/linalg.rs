@@ -9,6 +9,9 @@ use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_inverse::invert_unit_lower_triangular;
+use faer::linalg::triangular_solve::{
+    solve_unit_lower_triangular_in_place, solve_unit_upper_triangular_in_place,
+};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::kernel::Lanes;
@@ -86,13 +89,13 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     faer::RowRef::from_slice(a) * faer::ColRef::from_slice(b)
 }
 
-/// `a aᵀ`.
-pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> Mat<f64> {
+/// The entries of `a aᵀ`.
+pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> impl Fn(usize, usize) -> f64 + use<T> {
     let n = a.nrows();
     let mut lower = vec![T::default(); n * n];
     let shapes = [BlockStructure::TriangularLower, BlockStructure::Rectangular];
     T::multiply_shaped(MatMut::from_column_major_slice_mut(&mut lower, n, n), a, a.transpose(), shapes);
-    Mat::from_fn(n, n, |i, j| lower[i.min(j) * n + i.max(j)].into())
+    move |i, j| lower[i.min(j) * n + i.max(j)].into()
 }
 
 /// `lower b`, row-major, for a lower triangular matrix.
@@ -105,33 +108,72 @@ pub(crate) fn lower_product<T: Float>(lower: MatRef<f64>, b: MatRef<T>) -> Vec<T
     out
 }
 
-/// The inverse of a symmetric matrix's Cholesky factor, leaving out the columns whose pivots are
-/// at most `least_pivot`, and those columns. Their rows and columns of the inverse are zero.
-pub(crate) fn inverse_cholesky(matrix: MatRef<f64>, least_pivot: f64) -> (Mat<f64>, Vec<usize>) {
-    // A huge pivot takes its column out of everything that follows.
-    const HUGE: f64 = 1e120;
-    let (n, mut lower) = (matrix.nrows(), matrix.to_owned());
-    let par = threads_for(n * n * n / 16);
-    // The LDLᵀ form, since faer's blocked LLᵀ goes on to divide by the pivot that it replaced.
-    let skip = LdltRegularization {
-        dynamic_regularization_signs: Some(&vec![1; n]),
-        dynamic_regularization_delta: HUGE,
-        dynamic_regularization_epsilon: least_pivot,
-    };
-    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, par, Default::default()));
-    let mut inverse = Mat::zeros(n, n);
-    if cholesky_in_place(lower.as_mut(), skip, par, MemStack::new(&mut scratch), Default::default()).is_err()
-    {
-        return (inverse, (0..n).collect());
+/// The Cholesky factor C of a symmetric matrix, without the columns whose pivots are too small.
+/// Their rows and columns of C⁻¹ are zero.
+pub(crate) struct Cholesky {
+    /// C⁻¹ is the inverse of this unit triangle, with its rows multiplied by `roots`.
+    lower: Mat<f64>,
+    /// The reciprocal root of each pivot.
+    pub(crate) roots: Vec<f64>,
+    pub(crate) skipped: Vec<usize>,
+}
+
+impl Cholesky {
+    /// From the entries on and below the diagonal, skipping pivots of at most `least_pivot`.
+    pub(crate) fn new(n: usize, entry: impl Fn(usize, usize) -> f64, least_pivot: f64) -> Self {
+        let mut lower = Mat::zeros(n, n);
+        for j in 0..n {
+            lower.col_as_slice_mut(j)[j..].iter_mut().zip(j..).for_each(|(slot, i)| *slot = entry(i, j));
+        }
+        Self::in_place(lower, least_pivot)
     }
-    let roots: Vec<f64> =
-        (0..n).map(|j| if lower[(j, j)] < HUGE { lower[(j, j)].sqrt().recip() } else { 0.0 }).collect();
-    let skipped: Vec<usize> = (0..n).filter(|&j| roots[j] == 0.0).collect();
-    skipped.iter().for_each(|&j| lower.col_mut(j).fill(0.0));
-    invert_unit_lower_triangular(inverse.as_mut(), lower.as_ref(), par);
-    inverse.diagonal_mut().fill(1.0);
-    scale_rows(&mut inverse, &roots);
-    (inverse, skipped)
+
+    fn in_place(mut lower: Mat<f64>, least_pivot: f64) -> Self {
+        // A huge pivot takes its column out of everything that follows.
+        const HUGE: f64 = 1e120;
+        let n = lower.nrows();
+        let par = threads_for(n * n * n / 16);
+        // The LDLᵀ form, since faer's blocked LLᵀ goes on to divide by the pivot that it replaced.
+        let skip = LdltRegularization {
+            dynamic_regularization_signs: Some(&vec![1; n]),
+            dynamic_regularization_delta: HUGE,
+            dynamic_regularization_epsilon: least_pivot,
+        };
+        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, par, Default::default()));
+        let stack = MemStack::new(&mut scratch);
+        let factored = cholesky_in_place(lower.as_mut(), skip, par, stack, Default::default()).is_ok();
+        let root = |j| if factored && lower[(j, j)] < HUGE { f64::sqrt(lower[(j, j)]).recip() } else { 0.0 };
+        let roots: Vec<f64> = (0..n).map(root).collect();
+        let skipped: Vec<usize> = (0..n).filter(|&j| roots[j] == 0.0).collect();
+        skipped.iter().for_each(|&j| lower.col_mut(j).fill(0.0));
+        Self { lower, roots, skipped }
+    }
+
+    /// `C⁻¹ b`.
+    pub(crate) fn forward(&self, mut b: Mat<f64>) -> Mat<f64> {
+        let par = threads_for(b.nrows() * b.nrows() * b.ncols());
+        solve_unit_lower_triangular_in_place(self.lower.as_ref(), b.as_mut(), par);
+        scale_rows(&mut b, &self.roots);
+        b
+    }
+
+    /// `C⁻ᵀ b`.
+    pub(crate) fn backward(&self, mut b: Mat<f64>) -> Mat<f64> {
+        let par = threads_for(b.nrows() * b.nrows() * b.ncols());
+        scale_rows(&mut b, &self.roots);
+        solve_unit_upper_triangular_in_place(self.lower.transpose(), b.as_mut(), par);
+        b
+    }
+
+    /// `C⁻¹`.
+    pub(crate) fn inverse(&self) -> Mat<f64> {
+        let n = self.roots.len();
+        let mut inverse = Mat::zeros(n, n);
+        invert_unit_lower_triangular(inverse.as_mut(), self.lower.as_ref(), threads_for(n * n * n / 16));
+        inverse.diagonal_mut().fill(1.0);
+        scale_rows(&mut inverse, &self.roots);
+        inverse
+    }
 }
 
 /// Multiplies each row by its factor.

@@ -7,7 +7,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::grid::Grid;
 use super::space::Space;
 use super::view::{Component, FROZEN, HeavyRows, Mode, Signal, View};
-use crate::linalg::{dot, inverse_cholesky, product, symmetric_eigen};
+use crate::linalg::{Cholesky, dot, product, symmetric_eigen};
 use crate::pass::{Sample, Sampler};
 use crate::{Result, Scaling};
 
@@ -182,7 +182,8 @@ fn best_loss(space: &Space, covariance: &Mat<f64>) -> f64 {
     let errors = (0..columns).map(|j| (covariance[(j, j)] / stats.x.variance(j) - 1.0).abs());
     let precision = errors.filter(|error| error.is_finite()).fold(1e-14, f64::max);
     let correlation = Mat::from_fn(columns, columns, |i, j| moment(i, j) * unit[i] * unit[j]);
-    let whitening = inverse_cholesky(correlation.as_ref(), 10.0 * precision).0;
+    let whitening =
+        Cholesky::new(correlation.nrows(), |i, j| correlation[(i, j)], 10.0 * precision).inverse();
     let pull = Mat::from_fn(columns, stats.targets(), |j, t| moment(j, columns + t) * unit[j]);
     let total: f64 = (0..stats.targets()).map(|t| moment(columns + t, columns + t)).sum();
     0.5 * (total - product(whitening.as_ref(), pull.as_ref()).squared_norm_l2()).max(0.0)

@@ -17,10 +17,17 @@ const DIRECT_WIDE_COLUMNS: usize = 2048;
 /// Below this cost, some hundredths of a second, the direct method's accuracy is worth more than time.
 const NEGLIGIBLE: f64 = 5e9;
 
+/// Sparse data with a ridge often needs only a few cheap passes. It is iterated on unless the direct
+/// method costs less than this, some tenths of a millisecond, or than this many passes.
+const NEGLIGIBLE_IF_EASY: (f64, f64) = (4e7, 25.0);
+
 /// The cost of a byte from memory, of a nonzero in a product, and of a value from a file or a worker.
 const BYTE: f64 = 3.5;
 const NONZERO: f64 = 90.0;
 const STREAMED: f64 = 1000.0;
+
+/// What a step costs for each row and each column, however few values they hold.
+const LINE: f64 = 600.0;
 
 pub(super) struct Costs {
     /// One pass over the rows.
@@ -30,6 +37,8 @@ pub(super) struct Costs {
     pub(super) by_rows: Option<f64>,
     /// The cheapest iterative method, and its passes.
     pub(super) iterative: (Method, f64),
+    /// The direct method is taken if it costs no more than this.
+    affordable: f64,
 }
 
 impl Costs {
@@ -40,13 +49,15 @@ impl Costs {
         let (sparse, bytes) =
             (x.is_some_and(|x| x.is_sparse()), if matches!(x, Some(Matrix::F32(_))) { 4.0 } else { 8.0 });
         let models = problem.targets() as f64;
-        let pass = stored
-            * match x {
-                None => STREAMED,
-                Some(_) if sparse => NONZERO * models.sqrt(),
-                Some(_) => bytes * (BYTE + models / 2.0),
-            };
-        let (factor, gram) = (|size: f64| 2.0 * size.powi(3), |rows: f64| rows * d * d * bytes / 8.0);
+        let pass = LINE * (n + d * models)
+            + stored
+                * match x {
+                    None => STREAMED,
+                    Some(_) if sparse => NONZERO * models.sqrt(),
+                    Some(_) => bytes * (BYTE + models / 2.0),
+                };
+        let (factor, gram) =
+            (|size: f64| size * size * (0.5 * size + 300.0), |rows: f64| rows * d * d * bytes / 8.0);
         let by_columns = gram(n).min(NONZERO * stored * stored / n) + factor(d) + 3.0 * pass;
         let columns_allowed =
             if rows < columns && problem.ridge == 0.0 { DIRECT_WIDE_COLUMNS } else { DIRECT_SIZE };
@@ -59,16 +70,22 @@ impl Costs {
         };
         // A Kaczmarz epoch runs on one thread, and costs about three passes.
         let kaczmarz = 3.0 * (2.0 + 0.7 * digits * (1.0 + problem.trace() / (n * problem.ridge)));
+        let easy = 4.0 + 0.6 * digits * uncorrelated_condition(problem).sqrt();
+        let iterative = if sparse && kaczmarz < krylov.min(easy) {
+            (Method::Kaczmarz, kaczmarz)
+        } else {
+            (Method::Krylov, krylov)
+        };
+        let (least, passes) =
+            if sparse && problem.ridge > 0.0 { NEGLIGIBLE_IF_EASY } else { (NEGLIGIBLE, iterative.1) };
+        let affordable = least.max(passes.min(iterative.1) * pass);
         Self {
             pass,
             by_columns: (columns <= columns_allowed)
-                .then_some(by_columns + if rows < columns { 20.0 * factor(d) } else { 0.0 }),
+                .then_some(by_columns + if rows < columns { 40.0 * d.powi(3) } else { 0.0 }),
             by_rows: rows_allowed.then_some(n * d * (n + 200.0) + factor(n)),
-            iterative: if sparse && kaczmarz < krylov {
-                (Method::Kaczmarz, kaczmarz)
-            } else {
-                (Method::Krylov, krylov)
-            },
+            iterative,
+            affordable,
         }
     }
 
@@ -77,11 +94,24 @@ impl Costs {
     }
 
     pub(super) fn cheapest(&self) -> Method {
-        let (method, passes) = self.iterative;
-        if self.direct().is_some_and(|cost| cost <= NEGLIGIBLE.max(passes * self.pass)) {
+        if self.direct().is_some_and(|cost| cost <= self.affordable) {
             Method::Direct
         } else {
-            method
+            self.iterative.0
         }
     }
+}
+
+/// The Hessian's condition number if the columns were uncorrelated, from Marchenko and Pastur's edges.
+/// Wide data has a null space, and so none.
+fn uncorrelated_condition(problem: &Problem) -> f64 {
+    if problem.columns() as u64 >= problem.stats.rows {
+        return f64::INFINITY;
+    }
+    let moments =
+        problem.moments.iter().zip(&problem.scaling.scale).map(|(moment, scale)| moment * scale * scale);
+    let (least, most) =
+        moments.filter(|&moment| moment > 0.0).fold((f64::MAX, 0.0), |(a, b), m| (m.min(a), m.max(b)));
+    let aspect = (problem.columns() as f64 / problem.stats.rows as f64).sqrt();
+    (most * (1.0 + aspect).powi(2) + problem.ridge) / (least * (1.0 - aspect).powi(2) + problem.ridge)
 }

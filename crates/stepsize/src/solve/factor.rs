@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 
 use super::problem::Problem;
 use crate::Result;
-use crate::linalg::{dot, inverse_cholesky, product, pseudo_inverse, scale_rows};
+use crate::linalg::{Cholesky, dot, product, pseudo_inverse, scale_rows};
 
 /// A factor is trusted while the rounding in its matrix can change it by less than this share.
 const TRUSTED_ERROR: f64 = 0.03;
@@ -18,53 +18,68 @@ const NULL_ROUNDINGS: f64 = 1e3;
 
 const MAX_ROUNDS: usize = 40;
 
-/// The inverse Cholesky factor of a symmetric matrix with a unit diagonal, known to `precision`,
-/// without the columns that depend on earlier ones as far as that precision can tell; and those columns.
-pub(super) fn trusted_inverse(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
-    let mut least_pivot = (100.0 * precision).clamp(1e-9, 0.5);
+/// The power method stops early if its start need only have this part along the top eigenvector.
+const LEAST_PART: f64 = 1e-8;
+const POWER_ROUNDS: u32 = 8;
+
+/// The Cholesky factor of a symmetric matrix with a unit diagonal, known to `precision`, without
+/// the columns that depend on earlier ones as far as that precision can tell.
+pub(super) fn trusted_factor(size: usize, entry: impl Fn(usize, usize) -> f64, precision: f64) -> Cholesky {
+    let (mut least_pivot, limit) = ((100.0 * precision).clamp(1e-9, 0.5), TRUSTED_ERROR / precision);
     loop {
-        let (inverse, dependent) = inverse_cholesky(matrix, least_pivot);
-        let trusted = |squared_norm: f64| precision * squared_norm <= TRUSTED_ERROR;
+        let factor = Cholesky::new(size, &entry, least_pivot);
         // Errors of random sign add up to a matrix whose norm grows as the root of its size.
-        let growth = (matrix.nrows() as f64).sqrt();
-        if trusted(inverse.squared_norm_l2())
-            || least_pivot == 0.5
-            || trusted(growth * top_square(inverse.as_ref()))
+        if least_pivot == 0.5
+            || inverse_is_within(&factor, limit / (size as f64).sqrt())
+            || factor.inverse().squared_norm_l2() <= limit
         {
-            return (inverse, dependent);
+            return factor;
         }
         least_pivot = (10.0 * least_pivot).min(0.5);
     }
 }
 
-/// The same as a basis W with Wᵀ A W = I.
-pub(super) fn whiten(matrix: MatRef<f64>, precision: f64) -> (Mat<f64>, Vec<usize>) {
-    let (inverse, dependent) = trusted_inverse(matrix, precision);
-    let kept: Vec<usize> = (0..matrix.nrows()).filter(|j| dependent.binary_search(j).is_err()).collect();
-    (pick(inverse.transpose(), &kept), dependent)
-}
-
-/// About the largest squared singular value, by the power method from the row of the least pivot.
-fn top_square(matrix: MatRef<f64>) -> f64 {
-    let weakest = (0..matrix.nrows())
-        .map(|i| (matrix[(i, i)], i))
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or(0, |row| row.1);
-    let mut vector = Mat::from_fn(matrix.nrows(), 1, |i, _| f64::from(i == weakest) + 0.1 * (i as f64).sin());
-    for _ in 0..8 {
-        let unit = &vector / vector.norm_l2();
-        vector = product(matrix, product(matrix.transpose(), unit.as_ref()).as_ref());
+/// Whether the factored matrix's inverse has a norm of at most about `limit`, by the power method
+/// from the column of the least pivot.
+fn inverse_is_within(factor: &Cholesky, limit: f64) -> bool {
+    let size = factor.roots.len();
+    let weakest = (0..size).max_by(|&a, &b| factor.roots[a].total_cmp(&factor.roots[b]));
+    let mut vector = Mat::from_fn(size, 1, |i, _| f64::from(Some(i) == weakest) + 0.1 * (i as f64).sin());
+    for round in 1..=POWER_ROUNDS {
+        vector = factor.forward(factor.backward(&vector / vector.norm_l2()));
+        if vector.norm_l2() <= limit * LEAST_PART.powf(1.0 / f64::from(round)) {
+            return true;
+        }
     }
-    vector.norm_l2()
+    vector.norm_l2() <= limit
 }
 
 fn pick(matrix: MatRef<f64>, columns: &[usize]) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), columns.len(), |i, k| matrix[(i, columns[k])])
 }
 
+/// W, with Wᵀ H W = I: the columns of S C⁻ᵀ for the unit scale S, then those measured on the rows.
+struct Basis {
+    unit: Vec<f64>,
+    cholesky: Cholesky,
+    measured: Mat<f64>,
+}
+
+impl Basis {
+    /// W Wᵀ g, and Wᵀ g.
+    fn apply(&self, gradient: MatRef<f64>) -> (Mat<f64>, Mat<f64>) {
+        let mut scaled = gradient.to_owned();
+        scale_rows(&mut scaled, &self.unit);
+        let (first, rest) = (self.cholesky.forward(scaled), product(self.measured.transpose(), gradient));
+        let whitened = faer::concat![[first], [rest]];
+        let mut step = self.cholesky.backward(first);
+        scale_rows(&mut step, &self.unit);
+        (step + product(self.measured.as_ref(), rest.as_ref()), whitened)
+    }
+}
+
 pub(super) struct Factor {
-    /// W, with Wᵀ H W = I.
-    basis: Mat<f64>,
+    basis: Basis,
     /// The null directions N, and the map from coefficients to the multiples of N in them.
     null: Option<(Mat<f64>, Mat<f64>)>,
     /// Whether every direction was settled.
@@ -72,16 +87,18 @@ pub(super) struct Factor {
 }
 
 impl Factor {
-    /// From the Hessian on the unit scale, known to `precision`.
-    pub(super) fn new(problem: &Problem, hessian: MatRef<f64>, precision: f64) -> Result<Self> {
+    /// From the columns' covariance, known to `precision`.
+    pub(super) fn new(problem: &Problem, covariance: MatRef<f64>, precision: f64) -> Result<Self> {
         let (columns, unit) = (problem.columns(), problem.unit_scale());
-        let (mut basis, mut dependent) = whiten(hessian, precision);
-        dependent.retain(|&j| unit[j] > 0.0);
-        let overlap = product(basis.transpose(), pick(hessian, &dependent).as_ref());
+        let hessian = problem.hessian(covariance, &unit);
+        let cholesky = trusted_factor(columns, &hessian, precision);
+        let dependent: Vec<usize> = cholesky.skipped.iter().copied().filter(|&j| unit[j] > 0.0).collect();
+        let overlap =
+            cholesky.forward(Mat::from_fn(columns, dependent.len(), |i, k| hessian(i, dependent[k])));
         let axes = Mat::from_fn(columns, dependent.len(), |i, k| f64::from(i == dependent[k]));
-        let mut open = axes - product(basis.as_ref(), overlap.as_ref());
-        scale_rows(&mut basis, &unit);
+        let mut open = axes - cholesky.backward(overlap);
         scale_rows(&mut open, &unit);
+        let mut basis = Basis { unit: unit.clone(), cholesky, measured: Mat::zeros(columns, 0) };
         let mut null = Mat::zeros(columns, 0);
         for _ in 0..MAX_ROUNDS {
             if open.ncols() == 0 {
@@ -94,13 +111,12 @@ impl Factor {
     }
 
     pub(super) fn rank(&self) -> usize {
-        self.basis.ncols()
+        self.basis.unit.len() - self.basis.cholesky.skipped.len() + self.basis.measured.ncols()
     }
 
     /// H⁺ g for each column g, and gᵀ H⁺ g.
     pub(super) fn apply(&self, gradient: MatRef<f64>) -> (Mat<f64>, Vec<f64>) {
-        let whitened = product(self.basis.transpose(), gradient);
-        let mut step = product(self.basis.as_ref(), whitened.as_ref());
+        let (mut step, whitened) = self.basis.apply(gradient);
         if let Some((null, multiples)) = &self.null {
             step -= product(null.as_ref(), product(multiples.as_ref(), step.as_ref()).as_ref());
         }
@@ -110,14 +126,9 @@ impl Factor {
 
 /// Measures the `open` directions in one pass, moves those that it can to `basis` or `null`, and
 /// returns the rest.
-fn settle(
-    problem: &Problem,
-    mut open: Mat<f64>,
-    basis: &mut Mat<f64>,
-    null: &mut Mat<f64>,
-) -> Result<Mat<f64>> {
+fn settle(problem: &Problem, mut open: Mat<f64>, basis: &mut Basis, null: &mut Mat<f64>) -> Result<Mat<f64>> {
     let measured = problem.measure(open.as_ref(), vec![None; open.ncols()], true)?;
-    let overlap = product(basis.transpose(), measured.gradient.as_ref());
+    let (known, overlap) = basis.apply(measured.gradient.as_ref());
     let inner = product(open.transpose(), measured.gradient.as_ref())
         - product(overlap.transpose(), overlap.as_ref());
     let sizes: Vec<f64> =
@@ -137,16 +148,18 @@ fn settle(
             waiting.push(k);
         }
     }
-    open -= product(basis.as_ref(), overlap.as_ref());
+    open -= known;
     *null = faer::concat![[null.as_ref(), pick(open.as_ref(), &nulls)]];
 
     let lengths: Vec<f64> = ready.iter().map(|&k| inner[(k, k)].sqrt().recip()).collect();
-    let inner =
-        Mat::from_fn(ready.len(), ready.len(), |a, b| inner[(ready[a], ready[b])] * lengths[a] * lengths[b]);
-    let (mut mix, dependent) = whiten(inner.as_ref(), precision);
+    let entry = |a: usize, b: usize| inner[(ready[a], ready[b])] * lengths[a] * lengths[b];
+    let factor = trusted_factor(ready.len(), entry, precision);
+    let kept: Vec<usize> = (0..ready.len()).filter(|&a| factor.roots[a] > 0.0).collect();
+    let mut mix = pick(factor.inverse().transpose(), &kept);
     scale_rows(&mut mix, &lengths);
-    *basis = faer::concat![[basis.as_ref(), product(pick(open.as_ref(), &ready).as_ref(), mix.as_ref())]];
-    waiting.extend(dependent.iter().map(|&a| ready[a]));
+    basis.measured =
+        faer::concat![[basis.measured, product(pick(open.as_ref(), &ready).as_ref(), mix.as_ref())]];
+    waiting.extend(factor.skipped.iter().map(|&a| ready[a]));
     Ok(pick(open.as_ref(), &waiting))
 }
 

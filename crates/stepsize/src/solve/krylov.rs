@@ -33,6 +33,8 @@ struct Chain {
     /// The direction's polynomial at 0, and the sum of the reciprocals of the Ritz values.
     at_zero: f64,
     reciprocals: f64,
+    /// That sum for the polynomial that leaves the least gradient, a mean of all so far.
+    least_reciprocals: f64,
     active: bool,
 }
 
@@ -51,6 +53,7 @@ impl Chain {
             share: 1.0,
             at_zero: 1.0,
             reciprocals: 0.0,
+            least_reciprocals: 0.0,
             active,
         })
     }
@@ -77,6 +80,7 @@ impl Chain {
         self.reciprocals += rate * self.at_zero;
         self.at_zero = 1.0 + momentum * self.at_zero;
         self.share /= self.share + momentum;
+        self.least_reciprocals += self.share * (self.reciprocals - self.least_reciprocals);
         (self.size, self.active) = (size, size > 0.0 && size < 1e20 * self.first_size);
         Ok(())
     }
@@ -86,10 +90,21 @@ impl Chain {
         if self.size == 0.0 { 0.0 } else { 0.5 * self.size * self.share / floor }
     }
 
-    /// The floor that this chain shows as a probe. Its residual polynomial is at least
-    /// 1 − λ · `reciprocals`, so a lower eigenvalue λ would have left more of the probe than is left.
+    /// The norm of the least gradient that any polynomial of this degree leaves.
+    fn least_gradient(&self) -> f64 {
+        (self.size * self.share).sqrt()
+    }
+
+    /// The floor that this chain shows as a probe. That polynomial is at least 1 − λ · `least_reciprocals`,
+    /// so a lower eigenvalue λ would have left more of the probe than is left.
     fn floor(&self, part: f64) -> f64 {
-        ((1.0 - self.size.sqrt() / part) / self.reciprocals.max(f64::MIN_POSITIVE)).max(0.0)
+        ((1.0 - self.least_gradient() / part) / self.least_reciprocals.max(f64::MIN_POSITIVE)).max(0.0)
+    }
+
+    /// The direction, at an M-norm of 1.
+    fn unit(&self) -> Vec<f64> {
+        let factor = self.length().recip();
+        self.direction.iter().map(|p| p * factor).collect()
     }
 }
 
@@ -135,7 +150,8 @@ impl Solver<'_> {
             .source
             .in_memory()
             .is_some_and(|data| data.x.is_sparse() || matches!(data.x, crate::Matrix::F64(_)));
-        let mut measured = problem.measure(start.as_ref(), (0..targets).map(Some).collect(), double)?;
+        let mut measured =
+            self.measure((0..targets).map(|t| (start.col_as_slice(t).to_vec(), Some(t))).collect(), double)?;
         let (mut coef, mut previous) = (start, None::<(Answer, f64)>);
         loop {
             let chain = |t| {
@@ -184,25 +200,39 @@ impl Solver<'_> {
                     && !problem.is_rounding(t, &chain.gradient, 1.0)
                     && (double || chain.size > SINGLE_PRECISION_FALL * chain.first_size);
             }
-            let mut moving: Vec<&mut Chain> = chains.iter_mut().filter(|chain| chain.active).collect();
+            let moving: Vec<&mut Chain> = chains.iter_mut().filter(|chain| chain.active).collect();
             if moving.is_empty() || problem.passes_left() <= 1 {
                 return Ok(());
             }
-            moving.extend(self.probe.as_mut().filter(|probe| probe.active));
-            let lengths: Vec<f64> = moving.iter().map(|chain| chain.length().recip()).collect();
-            let units =
-                Mat::from_fn(problem.columns(), moving.len(), |j, k| moving[k].direction[j] * lengths[k]);
             let Measure { gradient, loss } =
-                problem.measure(units.as_ref(), vec![None; moving.len()], double)?;
+                self.measure(moving.iter().map(|chain| (chain.unit(), None)).collect(), double)?;
             for (k, chain) in moving.into_iter().enumerate() {
                 chain.step(gradient.col_as_slice(k), 2.0 * loss[k], &self.preconditioner)?;
             }
-            if let Some(probe) = &mut self.probe {
-                let part = if problem.stats.stored >= LARGE_VALUES { PROBE_PARTS.0 } else { PROBE_PARTS.1 };
-                self.preconditioner.floor = floor.max(probe.floor(part));
-                probe.active &= probe.size.sqrt() > part / 2.0;
-            }
         }
+    }
+
+    /// One pass for some coefficients, each with its target. The probe takes a step in the same pass.
+    fn measure(&mut self, mut models: Vec<(Vec<f64>, Option<usize>)>, double: bool) -> Result<Measure> {
+        let (problem, last) = (self.problem, models.len());
+        let probe = self.probe.as_mut().filter(|probe| probe.active);
+        models.extend(probe.as_ref().map(|probe| (probe.unit(), None)));
+        let coef = Mat::from_fn(problem.columns(), models.len(), |j, k| models[k].0[j]);
+        let mut measured =
+            problem.measure(coef.as_ref(), models.iter().map(|model| model.1).collect(), double)?;
+        if let Some(probe) = probe {
+            probe.step(
+                measured.gradient.col_as_slice(last),
+                2.0 * measured.loss[last],
+                &self.preconditioner,
+            )?;
+            let part = if problem.stats.stored >= LARGE_VALUES { PROBE_PARTS.0 } else { PROBE_PARTS.1 };
+            self.preconditioner.floor = self.preconditioner.floor.max(probe.floor(part));
+            probe.active &= probe.least_gradient() > part / 2.0;
+            measured.gradient.truncate(problem.columns(), last);
+            measured.loss.truncate(last);
+        }
+        Ok(measured)
     }
 
     /// A bound on the excess loss that allows for the drift between the chain's gradient and the true one.

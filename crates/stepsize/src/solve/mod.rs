@@ -98,7 +98,7 @@ impl Job<'_> {
             let allowance = match (method, costs.direct()) {
                 (Method::Kaczmarz, _) => forecast / 3.0,
                 (Method::Krylov, Some(direct)) if place + 1 < order.len() => {
-                    forecast.max(direct / costs.pass)
+                    forecast.clamp(direct / costs.pass, 2.0 * direct / costs.pass)
                 }
                 _ => f64::INFINITY,
             };

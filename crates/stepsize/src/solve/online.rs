@@ -85,11 +85,7 @@ impl Online {
             return Ok(problem.coefficients(&Mat::from_fn(columns, targets, |j, t| self.coef[t][j])));
         }
         let covariance = Mat::from_fn(width, width, |i, j| self.scatter[j * width + i] / weight);
-        let factor = Factor::new(
-            &problem,
-            problem.hessian(covariance.as_ref(), &problem.unit_scale()).as_ref(),
-            self.precision,
-        )?;
+        let factor = Factor::new(&problem, covariance.as_ref(), self.precision)?;
         Ok(problem.coefficients(&factor.apply(right_sides(&problem, covariance.as_ref()).as_ref()).0))
     }
 

@@ -6,9 +6,9 @@ use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::direct::right_sides;
-use super::factor::trusted_inverse;
+use super::factor::trusted_factor;
 use super::problem::Problem;
-use crate::linalg::{gram_of_rows, inverse_cholesky, lower_product, product, scale_rows};
+use crate::linalg::{Cholesky, gram_of_rows, lower_product};
 use crate::pass::{Gram, Product, squared_norms};
 use crate::{Data, Float, Matrix, Result, Scaling};
 
@@ -18,8 +18,8 @@ pub(super) const ROWS_PER_COLUMN: usize = 8;
 enum Inverse {
     /// M⁻¹ = S², for the scale S.
     Diagonal,
-    /// M⁻¹ = S WᵀW S.
-    Full(Mat<f64>),
+    /// M⁻¹ = S (CCᵀ)⁻¹ S.
+    Full(Cholesky),
     /// M⁻¹ = S (I − BᵀB) S / damping, for the rows B.
     LowRank { rows: Rows, damping: f64 },
 }
@@ -91,12 +91,14 @@ impl Preconditioner {
         let (weights, least_chance) =
             sample(problem, data, &scale, ROWS_PER_COLUMN * scale.len().max(32), random)?;
         let covariance = problem.covariance(&Data { weights: Some(&weights), ..*data })?;
-        let (hessian, sides) =
-            (problem.hessian(covariance.as_ref(), &scale), right_sides(problem, covariance.as_ref()));
-        drop(covariance);
-        let (basis, dependent) = trusted_inverse(hessian.as_ref(), Gram::precision(data.x));
-        let (inverse, floor) = (Inverse::Full(basis), 0.9 * least_chance);
-        let regular = dependent.iter().all(|&j| scale[j] == 0.0);
+        let sides = right_sides(problem, covariance.as_ref());
+        let factor = trusted_factor(
+            scale.len(),
+            problem.hessian(covariance.as_ref(), &scale),
+            Gram::precision(data.x),
+        );
+        let regular = factor.skipped.iter().all(|&j| scale[j] == 0.0);
+        let (inverse, floor) = (Inverse::Full(factor), 0.9 * least_chance);
         Ok(regular.then_some(Self {
             scale,
             inverse,
@@ -123,21 +125,23 @@ impl Preconditioner {
         let scale: Vec<f64> = scale.iter().map(|s| s / size.max(f64::MIN_POSITIVE)).collect();
         let copy = problem.copy_rows::<T>(&Data { weights: Some(&weights), ..*data }, &rows, &scale);
         let z = MatRef::from_row_major_slice(&copy, rows.len(), scale.len());
-        let mut kernel = gram_of_rows(z);
+        let kernel = gram_of_rows(z);
         problem.spend(0)?;
 
         // A row's squared distance from the span of half of the others is the eigenvalue down to
         // which half of the sample resolves the Hessian.
         let (half, least_penalty) = (rows.len() / 2, least_penalty(problem, &scale));
-        let rounding = 300.0
-            * kernel.norm_l2().max(1e-3)
-            * if size_of::<T>() == 4 { f32::EPSILON.into() } else { 1e-13 };
-        let (inverse, _) = inverse_cholesky(kernel.get(..half, ..half), rounding);
-        let pivots = (half - half / 16..half).map(|i| inverse[(i, i)]).filter(|&root| root > 0.0);
+        let squares = (0..rows.len()).flat_map(|j| (j..rows.len()).map(move |i| (i, j)));
+        let norm =
+            squares.map(|(i, j)| kernel(i, j).powi(2) * if i == j { 1.0 } else { 2.0 }).sum::<f64>().sqrt();
+        let rounding = 300.0 * norm.max(1e-3) * if size_of::<T>() == 4 { f32::EPSILON.into() } else { 1e-13 };
+        let roots = Cholesky::new(half, &kernel, rounding).roots;
+        let pivots = roots[half - half / 16..].iter().filter(|&&root| root > 0.0);
         let damping = pivots.map(|root| root.powi(-2)).sum::<f64>() / (half / 16).max(1) as f64
             + least_penalty
             + rounding;
-        (0..rows.len()).for_each(|i| kernel[(i, i)] += damping);
+        let damped = move |i, j| kernel(i, j) + damping * f64::from(i == j);
+        let inverse = Cholesky::new(rows.len(), damped, rounding / 2.0).inverse();
 
         let mut noise = || random.sample::<f64, _>(StandardNormal);
         let mut probe: Vec<f64> = scale.iter().map(|_| damping.sqrt() * noise()).collect();
@@ -146,7 +150,7 @@ impl Preconditioner {
             probe.iter_mut().zip(row).for_each(|(sum, &x)| *sum += factor * x.into());
         }
         probe.iter_mut().zip(&scale).for_each(|(value, &s)| *value = if s > 0.0 { *value / s } else { 0.0 });
-        let rows = wrap(lower_product(inverse_cholesky(kernel.as_ref(), rounding / 2.0).0.as_ref(), z));
+        let rows = wrap(lower_product(inverse.as_ref(), z));
         let floor = 0.9 * least_chance.min(least_penalty / damping);
         Ok(Self {
             scale,
@@ -174,11 +178,10 @@ impl Preconditioner {
         let mut scaled: Vec<f64> = residual.iter().zip(&self.scale).map(|(r, scale)| r * scale).collect();
         match &self.inverse {
             Inverse::Diagonal => {}
-            Inverse::Full(basis) => {
-                let whitened = product(basis.as_ref(), faer::ColRef::from_slice(&scaled).as_mat());
-                let mut step = product(basis.transpose(), whitened.as_ref());
-                scale_rows(&mut step, &self.scale);
-                return Ok(step.col_as_slice(0).to_vec());
+            Inverse::Full(factor) => {
+                let step =
+                    factor.backward(factor.forward(faer::ColRef::from_slice(&scaled).as_mat().to_owned()));
+                scaled.copy_from_slice(step.col_as_slice(0));
             }
             Inverse::LowRank { rows, damping } => {
                 let columns = scaled.len();

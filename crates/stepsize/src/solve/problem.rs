@@ -147,11 +147,14 @@ impl<'a> Problem<'a> {
             }
             false => 0.0,
         });
-        let penalties =
-            lists.iter().map(|w| w.iter().zip(&self.penalty).map(|(w, ridge)| ridge * w * w).sum::<f64>());
         let loss =
-            sum.squares.iter().zip(penalties).map(|(squares, penalty)| 0.5 * (squares / weight + penalty));
+            sum.squares.iter().zip(&lists).map(|(squares, w)| 0.5 * squares / weight + self.penalty_loss(w));
         Ok(Measure { gradient, loss: loss.collect() })
+    }
+
+    /// The ridge's part of the loss.
+    pub(super) fn penalty_loss(&self, coef: &[f64]) -> f64 {
+        0.5 * coef.iter().zip(&self.penalty).map(|(w, ridge)| ridge * w * w).sum::<f64>()
     }
 
     /// One pass in double precision, with one column of `coef` for each target.
@@ -165,14 +168,14 @@ impl<'a> Problem<'a> {
         Gram::covariance(&Sliced(source, self.observer), &self.stats)
     }
 
-    /// The Hessian that a covariance gives, for columns multiplied by `scale`.
-    pub(super) fn hessian(&self, covariance: MatRef<f64>, scale: &[f64]) -> Mat<f64> {
+    /// The entries of the Hessian that a covariance gives, for columns multiplied by `scale`.
+    pub(super) fn hessian(&self, covariance: MatRef<f64>, scale: &[f64]) -> impl Fn(usize, usize) -> f64 {
         let offset: Vec<f64> =
             self.stats.x.mean.iter().zip(&self.scaling.shift).map(|(a, b)| a - b).collect();
-        Mat::from_fn(scale.len(), scale.len(), |i, j| {
+        move |i, j| {
             let ridge = if i == j { self.penalty[j] } else { 0.0 };
             (covariance[(i, j)] + offset[i] * offset[j] + ridge) * scale[i] * scale[j]
-        })
+        }
     }
 
     /// Some rows, centred, multiplied by `scale` and by the root of their share of the weight, row-major.
