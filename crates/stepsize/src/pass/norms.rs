@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::in_shares;
 use crate::data::{Layout, with_storage};
-use crate::kernel::{LINE, with_simd};
+use crate::kernel::{LINE, prefetch, with_simd};
 use crate::{Data, Float, Scaling, Storage};
 
 /// `extra` + ‖x‖² of each scaled row, and 0 for rows of weight 0.
@@ -18,6 +18,7 @@ pub(crate) fn squared_norms(data: &Data, scaling: &Scaling, extra: f64) -> Vec<f
 
 fn of_rows<T: Float>(x: &Storage<T>, Scaling { shift, scale }: &Scaling) -> Vec<f64> {
     const N: usize = 2 * LINE;
+    const AHEAD_BYTES: usize = 1 << 12;
     let square = |value: T, shift: f64, scale: f64| ((value.into() - shift) * scale).powi(2);
     let mut norms = vec![0.0; x.rows];
     with_simd!(_simd => match x.layout {
@@ -25,8 +26,11 @@ fn of_rows<T: Float>(x: &Storage<T>, Scaling { shift, scale }: &Scaling) -> Vec<
             for (norm, row) in norms.iter_mut().zip(x.values.chunks_exact(x.columns)) {
                 let (lines, mut sums) = (row.as_chunks::<N>().0, [0.0; N]);
                 for ((x, shift), scale) in lines.iter().zip(shift.as_chunks::<N>().0).zip(scale.as_chunks::<N>().0) {
-                    sums = from_fn(|k| sums[k] + square(x[k], shift[k], scale[k]));
+                    prefetch(x, AHEAD_BYTES / size_of::<T>());
+                    (0..N).for_each(|k| sums[k] += square(x[k], shift[k], scale[k]));
                 }
+                // Seen through, the order of the last additions would narrow the loop's vectors.
+                let sums = if lines.is_empty() { sums } else { std::hint::black_box(sums) };
                 let rest = (lines.len() * N..x.columns).map(|j| square(row[j], shift[j], scale[j]));
                 let halves: [f64; LINE / 2] = from_fn(|k| (sums[k] + sums[k + 8]) + (sums[k + 4] + sums[k + 12]));
                 *norm = (halves[0] + halves[2]) + (halves[1] + halves[3]) + rest.sum::<f64>();
