@@ -150,6 +150,26 @@ def test_auto_picks_by_cost():
     assert np.var(fit.predict(X) - X[:, 0]) < 1e-4
 
 
+def test_a_small_sparse_problem_with_a_ridge_is_iterated_on():
+    rng = np.random.default_rng(0)
+    X, y = sp.random_array((1500, 600), density=0.01, rng=rng, format="csr"), rng.standard_normal(1500)
+    fit = stepsize.solve(X, y, ridge=1 / 1500)
+    assert (fit.method, fit.status) == ("krylov", "converged")
+    best = reference(X.toarray(), y, 1 / 1500).predict(X)
+    assert np.mean((fit.predict(X) - best) ** 2) <= 1e-8 * y.var()
+
+
+@pytest.mark.parametrize("gap, ridge, size", [(1, 0.1, 1), (1, 0.1, 1e25), (1, 0.1, 1e-25), (1e-4, 1e-9, 1)])
+def test_wide_single_precision_data_is_solved_in_full_precision(gap, ridge, size):
+    X, y = problem(60, 300, targets=(2,))
+    X[1] = X[0] + gap * X[1]
+    X, weights = np.float32(X * size), np.arange(1, 61) % 5 / 2
+    fit = stepsize.solve(X, y, ridge * size**2, weights=weights)
+    assert (fit.method, fit.status) == ("direct", "converged")
+    expected = reference(np.float64(X) / size, y, ridge, weights=weights).coef
+    assert np.linalg.norm(fit.coef * size - expected) <= 1e-7 * np.linalg.norm(expected)
+
+
 @pytest.mark.parametrize("block", [1, 16])
 def test_kaczmarz_reports_its_rates(block):
     X, _ = problem(300, 60)
