@@ -90,8 +90,9 @@ class Advice:
 
     def __str__(self) -> str:
         figures = (
-            f"final loss {self.curve.final_loss:.6g} (best possible {self.best_loss:.6g}), largest stable rate "
-            f"{self.max_lr:.4g}, critical batch size {self.critical_batch:.0f}, r {self.r:.3g}, R {self.R:.3g}"
+            f"final loss {self.curve.final_loss:.6g} (best possible {self.best_loss:.6g}), "
+            f"largest stable rate {self.max_lr:.4g}, critical batch size {self.critical_batch:.0f}, "
+            f"r {self.r:.3g}, R {self.R:.3g}"
         )
         return "\n".join([str(self.plan), figures, *(f"- {finding}" for finding in self.findings)])
 

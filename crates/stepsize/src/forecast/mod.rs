@@ -156,7 +156,12 @@ impl Fit {
     pub(crate) fn forecast(&self, plan: &Plan) -> Result<Forecast> {
         let timeline = plan.timeline(self.overview.rows)?;
         let steps = timeline.checkpoints();
-        let pace = if self.overview.method == ProfileMethod::Gaussian { EXACT_PACE } else { PACE };
+        let pace = match self.overview.method {
+            // An oscillating mode feels the change of rate within a block at first order.
+            ProfileMethod::Gaussian if plan.momentum > 0.0 => EXACT_PACE / 5.0,
+            ProfileMethod::Gaussian => EXACT_PACE,
+            _ => PACE,
+        };
         let readings = self.readings(plan, Some(&steps), pace)?;
         let series =
             |value: &dyn Fn(&Reading) -> f64| Curve::new(steps.clone(), readings.iter().map(value).collect());

@@ -108,7 +108,7 @@ impl Pacer<'_> {
     fn rate_change(&self, first: u64, last: u64) -> f64 {
         let (a, b) = (self.timeline.rate(first), self.timeline.rate(last));
         let high = a.max(b).max(f64::MIN_POSITIVE);
-        let margin = (3.0 * (self.limit / high - 1.0).abs()).clamp(0.1, 5.0);
+        let margin = (3.0 * (self.limit / high - 1.0).abs()).clamp(0.05, 5.0);
         let allowed = (self.tolerance * (self.peak / high).sqrt().min(margin)).min(0.5);
         let change = (a - b).abs() / high / allowed;
         // Steps too small to move even the fastest mode need no care at all.

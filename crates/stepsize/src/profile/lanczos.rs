@@ -164,16 +164,16 @@ impl<'a> Chains<'a> {
         Self { source, space, sample, extra, current: starts, chains }
     }
 
-    /// One pass over the data.
-    pub fn step(&mut self) -> Result<()> {
-        let (size, width) = (self.current.nrows(), self.chains.len());
-        let mut next = gradients(self.source, self.space, &self.current, vec![None; width])?.0;
-        let rows = self.space.project(self.sample, &self.current)?;
-        let extra = product(self.extra.transpose(), self.current.as_ref());
+    /// Advances the first `width` chains, in one pass over the data.
+    pub fn step(&mut self, width: usize) -> Result<()> {
+        let (size, all) = (self.current.nrows(), self.chains.len());
+        let current = self.current.subcols(0, width).to_owned();
+        let mut next = gradients(self.source, self.space, &current, vec![None; width])?.0;
+        let rows = self.space.project(self.sample, &current)?;
+        let extra = product(self.extra.transpose(), current.as_ref());
         // Remembered vectors take no more memory or time than a part of the data.
-        let remembered =
-            (self.space.stats.stored as usize / (4 * size * width)).max((1 << 20) / (size * width));
-        let (current, columns) = (&self.current, next.col_iter_mut().collect::<Vec<_>>());
+        let remembered = (self.space.stats.stored as usize / (4 * size * all)).max((1 << 20) / (size * all));
+        let columns: Vec<_> = next.col_iter_mut().collect();
         self.chains.par_iter_mut().zip(columns).enumerate().for_each(|(k, (chain, next))| {
             if !chain.finished {
                 chain.shadows.extend(rows.col_as_slice(k).iter().chain(extra.col_as_slice(k)));
@@ -182,7 +182,7 @@ impl<'a> Chains<'a> {
                 next.try_as_col_major_mut().expect("the columns of a Mat are contiguous").as_slice_mut();
             chain.step(current.col_as_slice(k), next, remembered);
         });
-        self.current = next;
+        self.current.subcols_mut(0, width).copy_from(next);
         Ok(())
     }
 }

@@ -68,7 +68,9 @@ pub(super) fn profile(
     let mut resolved = None;
     for pass in 1..=MOST_PASSES {
         observer.report("profile", pass - 1, (pass + 10).max(40))?;
-        chains.step()?;
+        // The noise needs a coarser view than the bias, so its chains soon rest on every other pass.
+        let rest = pass > cheap_passes.max(LEAST_PASSES / 2) && pass.is_multiple_of(2);
+        chains.step(if rest { targets } else { chains.chains.len() })?;
         if pass >= LEAST_PASSES && pass.is_multiple_of(1 << (pass / 16).max(1).ilog2()) {
             let time = resolved_time(&chains.chains[..targets], initial_loss, space.trace())?;
             resolved =
