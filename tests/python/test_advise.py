@@ -139,3 +139,12 @@ def test_a_tuned_rate_moves_to_another_batch():
     assert moved.plan.lr == pytest.approx(profile.advise(2, 512, "linear").plan.lr, 0.25)
     assert moved.plan.lr < moved.max_lr and moved.linear_rule_lr == 16 * tuned.lr
     assert profile.transfer(replace(tuned, lr=tuned.lr / 2), 512).plan.lr == pytest.approx(moved.plan.lr / 2)
+
+
+@pytest.mark.parametrize("schedule", ["constant", "linear"])
+def test_a_long_row_that_holds_most_of_the_loss_is_not_overshot(schedule):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 5))
+    X[3] *= 100
+    case = Case(X, X @ np.ones(5) + rng.normal(size=500), {})
+    assert case.sweep_regret(1, schedule, 100, epochs=10) < 0.05

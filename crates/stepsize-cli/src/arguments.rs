@@ -78,7 +78,7 @@ impl Choices {
     pub fn request(&self) -> Request {
         let Self { batch, epochs, steps, schedule, warmup, momentum, nesterov, averaging, sampling } =
             self.clone();
-        let (warmup, sampling) = (warmup.unwrap_or(0), sampling.unwrap_or_default());
+        let warmup = warmup.unwrap_or(0);
         Request {
             batch,
             epochs,

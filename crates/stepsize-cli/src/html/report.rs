@@ -221,7 +221,7 @@ impl Report<'_> {
         let request = Request {
             steps: rows,
             momentum: Some(Choice::Given(0.0)),
-            sampling: plan.sampling,
+            sampling: Some(plan.sampling),
             slack: self.request.slack,
             ..Request::default()
         };

@@ -63,8 +63,8 @@ pub struct Request {
     pub nesterov: bool,
     /// The averaging.
     pub averaging: Option<Choice<Averaging>>,
-    /// How rows are drawn.
-    pub sampling: Sampling,
+    /// How rows are drawn: by default shuffled, or with replacement if their weights are unequal.
+    pub sampling: Option<Sampling>,
     /// What to minimise.
     pub objective: Objective,
     /// The share of the lowest loss that may be given up for fewer steps (or, with a budget in
@@ -85,7 +85,7 @@ impl Default for Request {
             momentum: None,
             nesterov: false,
             averaging: None,
-            sampling: Sampling::default(),
+            sampling: None,
             objective: Objective::default(),
             slack: 0.005,
             free_form: false,
@@ -131,6 +131,7 @@ impl Request {
             self.steps.is_none() || self.epochs.is_none(),
             "give the budget in epochs or in steps, not both"
         );
+        let weighted = fit.overview.rows.is_some() && fit.shuffled < 1.0;
         let endless = fit.overview.rows.is_none() && self.epochs.is_none();
         let steps = self.steps.or(endless.then_some(DEFAULT_STEPS));
         Ok(Plan {
@@ -147,7 +148,7 @@ impl Request {
             } else {
                 Averaging::None
             },
-            sampling: self.sampling,
+            sampling: self.sampling.unwrap_or(if weighted { Sampling::Iid } else { Sampling::Shuffle }),
         })
     }
 }

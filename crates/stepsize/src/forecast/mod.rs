@@ -81,8 +81,9 @@ impl Fit {
                     plan.batch
                 );
                 let epoch_coupling = self.shuffled / (rows - 1).max(1) as f64;
-                let noise_share =
-                    if rows > 1 { (1.0 - epoch_coupling * (batch - 1.0)).max(0.0) / batch } else { 0.0 };
+                // With unequal weights the draws of an epoch are random, so no batch is free of noise.
+                let used = if self.shuffled < 1.0 { 0.0 } else { batch - 1.0 };
+                let noise_share = if rows > 1 { (1.0 - epoch_coupling * used).max(0.0) / batch } else { 0.0 };
                 Setting {
                     noise_share,
                     epoch_coupling,

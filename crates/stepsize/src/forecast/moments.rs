@@ -43,6 +43,8 @@ pub(super) struct State<const N: usize> {
     pub mean_residual: f64,
     /// The squared residuals that hold still through this epoch, over those of the mean alone.
     still: f64,
+    /// [`Unseen::own_step`] for each unit of rate, at the start of this epoch.
+    own_step: f64,
 }
 
 /// Expected values at one time, split into the part of the mean and that of the noise.
@@ -100,6 +102,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
             sigma: vec![0.0; self.setting.coupling.channels],
             mean_residual: 0.0,
             still: 1.0,
+            own_step: 0.0,
         };
         self.set_drive(&mut state);
         state
@@ -156,12 +159,14 @@ impl<'a, const N: usize> Stepper<'a, N> {
     pub fn advance(&mut self, from: &State<N>, to: &mut State<N>, block: &Block) -> bool {
         let Setting { model, rule, epoch, .. } = self.setting;
         let mut lift = Lift::NONE;
-        to.still = from.still;
+        (to.still, to.own_step) = (from.still, from.own_step);
         if let Some(epoch) = epoch {
-            lift = self.unseen.lift(block, epoch);
             if block.start.is_multiple_of(epoch) {
                 to.still = self.still(from, block);
+                to.own_step = self.unseen.own_step(&from.sigma, block.mean_rate, epoch)
+                    / block.mean_rate.max(f64::MIN_POSITIVE);
             }
+            lift = self.unseen.lift(block, epoch, to.own_step * block.mean_rate);
         }
         let eigenvalues = model.nodes.iter().chain(&model.coarse).chain(&model.bias.eigenvalues);
         for ((to, from), &eigenvalue) in to.mean.iter_mut().zip(&from.mean).zip(eigenvalues) {

@@ -10,6 +10,9 @@ use crate::{Averaging, Timeline};
 /// Residuals this far below those of the start are beyond any arithmetic that trains.
 const NEGLIGIBLE: f64 = 1e-32;
 
+/// Tolerances below this are for exact models, where the smallest effects show.
+const FINE: f64 = 0.01;
+
 /// What a walk found.
 pub(crate) struct Walk {
     /// One reading for each stop that was reached before any blow-up.
@@ -58,9 +61,7 @@ impl Pacer<'_> {
         for &stop in stops {
             while t < stop {
                 let corner = timeline.next_corner(t);
-                // At a turning point the residuals seem to stand still, so age bounds a block too.
-                let room =
-                    (corner.min(stop) - t).min(1 + (15.0 * tolerance * (t - last_corner) as f64) as u64);
+                let room = (corner.min(stop) - t).min(self.longest_at_age(t - last_corner));
                 let (block, whole_epochs) = self.block(t, room, stop - t, pace, epoch_pace);
                 let solved = stepper.advance(&state, &mut next, &block);
                 let change =
@@ -90,7 +91,7 @@ impl Pacer<'_> {
                     (epoch_start, last_epoch_start) = (Residuals::of(&state), t);
                 }
                 // A jump in the rate sets off a new transient; so does a bend, at a fine tolerance.
-                if t == corner && t < timeline.steps && (self.rate_change(t - 1, t) > 1.0 || tolerance < 0.01)
+                if t == corner && t < timeline.steps && (self.rate_change(t - 1, t) > 1.0 || tolerance < FINE)
                 {
                     (pace, epoch_pace, last_corner) = (1.0, 0.0, t);
                 }
@@ -101,6 +102,14 @@ impl Pacer<'_> {
             });
         }
         walk
+    }
+
+    /// Comparing a block's two ends misses a turning point between them, and the ringing of
+    /// momentum, so the time since the last transient began bounds a block too.
+    fn longest_at_age(&self, age: u64) -> u64 {
+        let beta = self.setting.rule.momentum;
+        let ringing = if self.tolerance < FINE { (20.0 * beta / (1.0 - beta)).min(20_000.0) } else { 0.0 };
+        if (age as f64) < ringing { 1 } else { 1 + (15.0 * self.tolerance * age as f64) as u64 }
     }
 
     /// The change of rate between two steps, over the most that a block may hold. Rates far below

@@ -136,7 +136,7 @@ fn a_profile_survives_serialisation() {
     Table::random(300, 6, 1, 1).in_each_layout(|data, _| {
         let profile = Profile::new(data, &Options::default(), &Silent).unwrap();
         let restored: Profile = serde_json::from_str(&serde_json::to_string(&profile).unwrap()).unwrap();
-        let request = Request { batch: Some(8), sampling: Sampling::RowNorm, ..Request::default() };
+        let request = Request { batch: Some(8), sampling: Some(Sampling::RowNorm), ..Request::default() };
         assert_eq!(restored.advise(&request), profile.advise(&request));
     });
 }

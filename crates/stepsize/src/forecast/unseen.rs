@@ -63,9 +63,34 @@ impl<'a> Unseen<'a> {
         sum.sum()
     }
 
+    /// The share of its own residual by which a step moves a row, among the rows that hold the
+    /// squared residuals `sigma`: twice their feedback gain through modes that an epoch does not settle.
+    #[inline(always)]
+    pub fn own_step(&self, sigma: &[f64], rate: f64, epoch: u64) -> f64 {
+        let Setting { model, coupling, rule, noise_share, .. } = self.setting;
+        let (nodes, speed) = (model.nodes.len(), rate / (1.0 - rule.momentum));
+        let scale = sigma.iter().fold(1e-290, |size: f64, sigma| size.max(sigma.abs())).recip();
+        let mut gain = Lanes::ZERO;
+        for (k, &node) in model.nodes.iter().enumerate() {
+            let mut returned = Lanes::ZERO;
+            for (j, reader) in sigma.iter().enumerate() {
+                let mut read = Lanes::ZERO;
+                for (l, source) in sigma.iter().enumerate() {
+                    read += coupling.transfer[(j * (sigma.len() + 1) + l) * nodes + k] * (source * scale);
+                }
+                returned += read * (reader * scale);
+            }
+            let moves = node * (speed * epoch as f64 / 3.5);
+            let slow = returned / ((moves * moves) * (moves * moves) + 1.0);
+            gain += slow.zip(node, |slow, node| if node > 0.0 { slow / node } else { 0.0 });
+        }
+        gain.sum() * speed * noise_share
+            / sigma.iter().map(|sigma| (sigma * scale).powi(2)).sum::<f64>().max(1.0)
+    }
+
     /// The lift within a block, for epochs of `epoch` steps.
     #[inline(always)]
-    pub fn lift(&self, block: &Block, epoch: u64) -> Lift {
+    pub fn lift(&self, block: &Block, epoch: u64, own_step: f64) -> Lift {
         let beta = self.setting.rule.momentum;
         // How far a gradient moves the weights within `steps` steps, for each unit of rate.
         let reach = |steps: f64| match beta {
@@ -73,7 +98,8 @@ impl<'a> Unseen<'a> {
             _ => (steps - beta * (1.0 - beta.powf(steps)) / (1.0 - beta)).max(0.0) / (1.0 - beta),
         };
         let step = -(-self.leverage(block.mean_rate * reach(epoch as f64)).min(0.99)).ln_1p();
-        let faded = ((step - OVERSHOOT.start) / (OVERSHOOT.end - OVERSHOOT.start)).clamp(0.0, 1.0);
+        let faded =
+            ((step.max(own_step) - OVERSHOOT.start) / (OVERSHOOT.end - OVERSHOOT.start)).clamp(0.0, 1.0);
         let cancelling = 1.0 - faded * faded * (3.0 - 2.0 * faded);
         let (first, length) = ((block.start % epoch) as f64, block.length.min(epoch) as f64);
         let (mut time, mut reached, mut factor) = (0.0, 0.0, 1.0);

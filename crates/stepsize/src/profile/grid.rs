@@ -63,16 +63,35 @@ pub(super) type Atom = (f64, f64);
 /// Points in the Gauss rule of each bin.
 const ORDER: usize = 3;
 
-/// Replaces atoms by fewer, largest first, with the same sums of smooth functions. Bins are
-/// `width` wide on a log axis and narrow towards both ends, where long runs look closely.
-pub(super) fn compress(mut atoms: Vec<Atom>, width: f64) -> Result<Vec<Atom>> {
+/// How finely atoms are binned.
+#[derive(Clone, Copy)]
+pub(super) struct Bins {
+    /// Up to this many atoms are kept as they are.
+    pub kept: usize,
+    /// The width of a bin on a log axis.
+    pub width: f64,
+    /// More bins, spread evenly over √λ, which is the frequency at which momentum rings.
+    pub ringing: f64,
+}
+
+/// Replaces atoms by fewer, largest first, with the same sums of smooth functions. Bins narrow
+/// towards both ends, where long runs look closely.
+pub(super) fn compress(mut atoms: Vec<Atom>, Bins { kept, width, ringing }: Bins) -> Result<Vec<Atom>> {
     atoms.retain(|&(value, amount)| value > 0.0 && amount > 0.0);
     atoms.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let (Some(&(top, _)), Some(&(bottom, _))) = (atoms.first(), atoms.last()) else { return Ok(atoms) };
+    atoms.dedup_by(|later, first| {
+        first.1 += if later.0 == first.0 { later.1 } else { 0.0 };
+        later.0 == first.0
+    });
+    if atoms.len() <= kept {
+        return Ok(atoms);
+    }
+    let (top, bottom) = (atoms[0].0, atoms[atoms.len() - 1].0);
     let edge = 0.01 * width * width;
     let bin = |value: f64| {
         let (depth, height) = ((top / value).ln(), (value / bottom).ln());
-        ((depth + 0.7 * ((depth + edge) / (height + edge)).ln()) / width).floor()
+        ((depth + 0.7 * ((depth + edge) / (height + edge)).ln()) / width - ringing * (value / top).sqrt())
+            .floor()
     };
     let mut few = vec![atoms[0]];
     let mut rest = &atoms[1..];

@@ -18,7 +18,7 @@ pub(super) fn gradients(
     weights: &Mat<f64>,
     target: Vec<Option<usize>>,
 ) -> Result<(Mat<f64>, Vec<f64>)> {
-    let ProductSum { gradient, residual, squares } = space.models(weights, target).gather(source)?;
+    let ProductSum { gradient, residual, squares } = space.models(weights, target).gather_double(source)?;
     let (width, total, ridge) = (weights.ncols(), space.stats.x.weight, space.options.ridge);
     let mut out = Mat::zeros(weights.nrows(), width);
     for k in 0..width {

@@ -3,7 +3,7 @@
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::grid::{Atom, Grid, compress};
+use super::grid::{Atom, Bins, Grid, compress};
 use super::model::{Bias, Coupling, Forms, Model};
 use super::view::FROZEN;
 use super::{Fit, Overview, Profile, ProfileMethod};
@@ -12,8 +12,7 @@ use crate::error::require;
 use crate::forecast::lanes::Lanes;
 use crate::linalg::{product, symmetric_eigen};
 
-/// The width of a quadrature bin on a log axis.
-const BIN: f64 = 0.6;
+const BINS: Bins = Bins { kept: 1024, width: 0.6, ringing: 100.0 };
 
 const MAX_DIMENSION: u64 = 1_000_000_000_000;
 
@@ -107,7 +106,7 @@ impl Profile {
         check_gaussian(&modes, noise)?;
         let atoms = groups.iter().map(|group| (group.eigenvalue, 0.5 * group.eigenvalue * group.error));
         let unseen = groups.iter().filter(|group| group.eigenvalue == 0.0).map(|group| group.error).sum();
-        let (atoms, nodes) = (compress(atoms.collect(), BIN)?, compress(modes, BIN)?);
+        let (atoms, nodes) = (compress(atoms.collect(), BINS)?, compress(modes, BINS)?);
         let bias = Bias::new(&atoms, 0.5 * noise, Some(unseen));
         let counted = nodes.iter().map(|&(eigenvalue, count)| Group { eigenvalue, count, error: 0.0 });
         let erring = atoms.iter().map(|&(eigenvalue, loss)| Group {
@@ -115,8 +114,13 @@ impl Profile {
             count: 0.0,
             error: 2.0 * loss / eigenvalue,
         });
-        let (values, by_node): (Vec<f64>, Vec<_>) =
-            counted.chain(erring).map(|group| (group.eigenvalue, group.transfer(1))).unzip();
+        let mut merged: Vec<Group> = counted.chain(erring).collect();
+        merged.sort_by(|a, b| b.eigenvalue.total_cmp(&a.eigenvalue));
+        let same = merged.chunk_by(|a, b| a.eigenvalue == b.eigenvalue);
+        let node = |same: &[Group]| {
+            (same[0].eigenvalue, same.iter().fold(Mat::zeros(3, 2), |sum, group| sum + group.transfer(1)))
+        };
+        let (values, by_node): (Vec<f64>, Vec<_>) = same.map(node).unzip();
         let model = gaussian_model(bias, &values, &[], Coupling::new(&by_node, Forms::default()));
         Ok(Self::gaussian(model, &nodes, dimension))
     }
@@ -177,7 +181,7 @@ impl Profile {
                 if b == c { diagonal.get(b).copied().unwrap_or(lasting) } else { 0.0 }
             });
         }
-        let atoms = compress(values.iter().map(|&value| (value, 0.5 * value)).collect(), BIN)?;
+        let atoms = compress(values.iter().map(|&value| (value, 0.5 * value)).collect(), BINS)?;
         let bias = Bias::new(&atoms, 0.5 * noise, Some((size - values.len()) as f64));
         let model = gaussian_model(bias, &nodes.0, &coarse.0, Coupling::new(&by_node, drive));
         Ok(Self::gaussian(model, &modes, size as u64))

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::channels::Draw;
-use super::grid::{Grid, compress};
+use super::grid::{Bins, Grid, compress};
 use super::kernel::Kernel;
 use super::model::{Bias, Forms, Model};
 use crate::Result;
@@ -12,6 +12,7 @@ use crate::linalg::product;
 
 const NODES: usize = 48;
 const COARSE_NODES: usize = 23;
+const BINS: Bins = Bins { kept: 64, width: 1.0, ringing: 12.0 };
 
 /// Eigenvalues this far below the largest are lost to rounding. No run is long enough to move them.
 pub(super) const FROZEN: f64 = 1e-14;
@@ -118,7 +119,7 @@ impl View {
             .components()
             .map(|part| (part.eigenvalue.min(top), 0.5 * part.eigenvalue * part.error.powi(2)));
         let model = Model {
-            bias: Bias::new(&compress(atoms.collect(), 1.0)?, self.floor, self.whole.then_some(0.0)),
+            bias: Bias::new(&compress(atoms.collect(), BINS)?, self.floor, self.whole.then_some(0.0)),
             nodes: Lanes::pack(nodes.0.iter().copied()),
             echo: Lanes::pack(curvature.iter().map(|h| -h * h)),
             mean_gradient: self.mean_gradient(&nodes),

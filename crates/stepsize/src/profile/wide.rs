@@ -14,7 +14,7 @@ use super::space::Space;
 use super::table::{Table, shuffled_share};
 use super::view::{Component, HeavyRows, Mode, Signal, View};
 use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings, Resolved};
-use crate::linalg::dot;
+
 use crate::pass::{Product, Sample, Sampler, Source, squared_norms};
 use crate::{Data, Observer, Result, Scaling};
 
@@ -212,6 +212,11 @@ fn heavy_rows(places: Vec<usize>, ritz: &[Ritz]) -> HeavyRows {
     }
 }
 
+/// The data's part of an eigenvalue. Only the intercept's mode can lie below the ridge.
+fn curvature(eigenvalue: f64, ridge: f64) -> f64 {
+    if eigenvalue < 0.99 * ridge { eigenvalue } else { (eigenvalue - ridge).max(0.0) }
+}
+
 /// The spectrum as the probes see it.
 struct Spectrum<'a> {
     space: &'a Space<'a>,
@@ -256,7 +261,7 @@ impl<'a> Spectrum<'a> {
         }
         let mut rest: Vec<_> = atoms()
             .filter(|atom| *atom.0 < cut)
-            .map(|(&value, amount)| (value, (value - ridge).max(0.0) * amount * amount))
+            .map(|(&value, amount)| (value, curvature(value, ridge) * amount * amount))
             .collect();
         let missing = space.trace() - single.iter().map(|mode| mode.0.curvature).sum::<f64>();
         let scale = missing.max(0.0) / rest.iter().map(|atom| atom.1).sum::<f64>().max(f64::MIN_POSITIVE);
@@ -298,13 +303,10 @@ impl<'a> Spectrum<'a> {
                 let mut energy: Vec<f64> =
                     remainder.iter().map(|length| length * ordinary[k] / trace).collect();
                 heavy.iter().zip(&own).for_each(|(&i, own)| energy[i] = own[k]);
-                let (curvature, total) = (eigenvalue - space.options.ridge, ordinary[k] + held(k));
-                if curvature > 1e-9 * eigenvalue && dot(&energy, &sample.mass) > 0.0 {
-                    columns.push((
-                        Mode { eigenvalue, curvature, count: (total / curvature).max(1e-12) },
-                        energy,
-                    ));
-                }
+                let (curvature, total) = (curvature(eigenvalue, space.options.ridge), ordinary[k] + held(k));
+                // Where the ridge is all there is, no row has a part, and the count is of no account.
+                let count = if curvature > 1e-9 * eigenvalue { (total / curvature).max(1e-12) } else { 1.0 };
+                columns.push((Mode { eigenvalue, curvature, count }, energy));
             }
         }
         (
