@@ -178,3 +178,12 @@ def test_no_rate_gives_nan(share, kind):
 def test_bad_input_names_its_cause(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9, 0.99])
+@pytest.mark.parametrize("sampling", ["iid", "shuffle"])
+def test_columns_that_barely_vary_about_a_large_mean_come_true(momentum, sampling):
+    rng = np.random.default_rng(0)
+    X = 100 + rng.normal(size=(400, 2))
+    case = Case(X, X @ [1, -2] + 1e4 + rng.normal(size=400), {})
+    assert case.curve_error(1, 1200, 10, 0.25 if momentum else 0.7, momentum=momentum, sampling=sampling) < 0.05

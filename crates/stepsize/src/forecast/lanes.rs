@@ -18,6 +18,7 @@ pub(crate) struct Lanes(pub [f64; WIDTH]);
 impl Lanes {
     pub const ZERO: Self = Self([0.0; WIDTH]);
     pub const ONE: Self = Self([1.0; WIDTH]);
+    pub const FIRST: Self = Self([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
 
     /// Groups values in eights, padding with zeros.
     pub fn pack(values: impl IntoIterator<Item = f64>) -> Vec<Self> {

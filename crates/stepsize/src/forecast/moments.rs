@@ -12,6 +12,9 @@ use super::unseen::{Lift, Unseen};
 /// A mode is slow if its error falls by fewer than this many factors of e in an epoch.
 const SLOW: f64 = 1.5;
 
+/// The top mode dominates if the data's trace is less than this many times its own.
+const DOMINANT: f64 = 1.6;
+
 /// Consecutive steps with a smoothly changing rate. With shuffling they lie within one epoch, or
 /// make up whole epochs.
 #[derive(Debug, Clone, Copy)]
@@ -69,14 +72,24 @@ pub(super) struct Stepper<'a, const N: usize> {
     response: Vec<Lanes>,
     known: Vec<Lanes>,
     left: Vec<Lanes>,
+    /// If the top mode dominates: what each later source's variance there is worth in the first's.
+    top_worths: Vec<f64>,
 }
 
 impl<'a, const N: usize> Stepper<'a, N> {
     #[inline(always)]
     pub fn new(setting: Setting<'a>) -> Self {
-        let nodes = setting.model.nodes.len();
+        let (model, nodes) = (setting.model, setting.model.nodes.len());
+        let distances = setting.coupling.distances();
+        let trace: f64 = distances[..nodes].iter().map(|moments| moments.sum()).sum();
+        let dominant = model.echo[0].0[0] < 0.0
+            && trace < DOMINANT * distances[0].0[0]
+            && distances[0].0[0] < 1.01 * model.top();
+        let worths =
+            distances.iter().step_by(nodes).skip(1).map(|distance| distance.0[0] / distances[0].0[0]);
         Self {
             setting,
+            top_worths: worths.filter(|_| dominant).collect(),
             feedback: Feedback::new(setting.coupling),
             unseen: Unseen::new(setting),
             late: vec![Square::ZERO; nodes],
@@ -201,7 +214,20 @@ impl<'a, const N: usize> Stepper<'a, N> {
                 }
             }
         }
+        self.pool_top_mode(to);
         true
+    }
+
+    /// Where one mode dominates, as a large mean makes it, its sources' variances nearly cancel, and
+    /// each alone may be unstable under its echo. They differ only in scale, so they are pooled.
+    #[inline(always)]
+    fn pool_top_mode(&self, state: &mut State<N>) {
+        let nodes = self.setting.model.nodes.len();
+        for (source, &worth) in (1..).zip(&self.top_worths) {
+            let top = state.variance[source * nodes] * Lanes::FIRST;
+            state.variance[0] = state.variance[0] + top * Lanes::splat(worth);
+            state.variance[source * nodes] = state.variance[source * nodes] - top;
+        }
     }
 
     /// 1 for modes that hold still through a shuffled epoch, and 0 for those that settle within one.
@@ -263,7 +289,10 @@ impl<'a, const N: usize> Stepper<'a, N> {
         } else {
             let (ramp, residuals) = (span.push_ramp * per_step, [from.mean_residual, to.mean_residual]);
             for (end, push) in [span.push - ramp, ramp].into_iter().enumerate() {
-                pushes[end] = push * Lanes::splat((lifts[end] / residuals[end].max(1e-280)).sqrt());
+                pushes[end] = push
+                    * Lanes::splat(
+                        (lifts[end] / residuals[end].max(1e-12 * model.bias.floor + 1e-280)).sqrt(),
+                    );
             }
         }
         let mut added = [early, late];

@@ -39,9 +39,7 @@ pub(super) struct Unseen<'a> {
 
 impl<'a> Unseen<'a> {
     pub fn new(setting: Setting<'a>) -> Self {
-        let (nodes, channels) = (&setting.model.nodes, setting.coupling.channels);
-        // What the flat channel passes to the distance is the data's second moment.
-        let moments = &setting.coupling.transfer[(channels + 1) * (channels + 1) * nodes.len()..];
+        let (nodes, moments) = (&setting.model.nodes, setting.coupling.distances());
         let share =
             |moment: f64, node: f64| if node > 0.0 { setting.epoch_coupling * moment / node } else { 0.0 };
         Self {

@@ -61,6 +61,14 @@ pub(crate) struct Coupling {
     pub drive: Forms,
 }
 
+impl Coupling {
+    /// By source and node: what a unit of variance adds to the squared distance. For the flat
+    /// channel that is the data's second moment.
+    pub fn distances(&self) -> &[Lanes] {
+        &self.transfer[self.transfer.len() / (self.channels + 2) * (self.channels + 1)..]
+    }
+}
+
 /// Everything that a forecast needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Model {
