@@ -181,7 +181,7 @@ if __name__ == "__main__":
     for number, path in enumerate(sorted(Path(sys.argv[1]).glob("*.npz"))):
         arrays = np.load(path)
         for standardize in (False, True):
-            found = figures(Case(arrays["X"], arrays["y"], {"standardize": standardize}), 1e8)
+            found = figures(Case(arrays["X"], arrays["y"], {"standardize": standardize}), 5e8)
             if number == 0 and not standardize:
                 print(f"| table | {' | '.join(found)} |\n|{'---|' * (len(found) + 1)}")
             name = f"{path.stem}, {'standardised' if standardize else 'raw'}"

@@ -118,7 +118,7 @@ impl Profile {
         merged.sort_by(|a, b| b.eigenvalue.total_cmp(&a.eigenvalue));
         let same = merged.chunk_by(|a, b| a.eigenvalue == b.eigenvalue);
         let node = |same: &[Group]| {
-            (same[0].eigenvalue, same.iter().fold(Mat::zeros(3, 2), |sum, group| sum + group.transfer(1)))
+            (same[0].eigenvalue, same.iter().fold(Mat::zeros(3, 2), |sum, group| sum + group.transfer()))
         };
         let (values, by_node): (Vec<f64>, Vec<_>) = same.map(node).unzip();
         let model = gaussian_model(bias, &values, &[], Coupling::new(&by_node, Forms::default()));
@@ -145,7 +145,9 @@ impl Profile {
         check_gaussian(&modes, noise)?;
         let along = product(vectors.transpose(), faer::MatRef::from_column_major_slice(mean, size, 1));
 
-        // Channel 1 is μᵀCμ, of which a mean takes 2 μμᵀ away from the noise of centred rows.
+        // Channel 2 is μᵀCμ, of which a mean takes 2 μμᵀ away from the noise of centred rows. That can
+        // outweigh a lone top mode's echo λ², so the echo is made −λ² and channel 1 returns the other 2λ².
+        let (top, lone) = (values[0], values.get(1).is_none_or(|&next| next < 0.9 * values[0]));
         let coarse = Grid::covering(values.iter().copied(), 63);
         let totals = |amount: &dyn Fn(usize) -> f64| -> Vec<f64> {
             coarse.spreading(&values, amount).col_iter().map(|column| column.sum()).collect()
@@ -154,36 +156,37 @@ impl Profile {
         let pairs =
             || coarse.0.iter().zip(&squares).flat_map(|a| coarse.0.iter().zip(&squares).map(move |b| (a, b)));
         let nodes = Grid::covering(pairs().map(|(a, b)| 0.5 * (a.0 + b.0)).chain(values.clone()), 256);
-        let mut by_node = vec![Mat::<f64>::zeros(4, 3); nodes.0.len()];
+        let mut by_node = vec![Mat::<f64>::zeros(5, 4); nodes.0.len()];
         for (a, &value) in values.iter().enumerate() {
+            let (square, is_top) = (along[(a, 0)].powi(2), f64::from(lone && a == 0));
+            let readers = [value, is_top * top, square, value, 1.0];
+            let sources = [value, is_top * 2.0 * top, -2.0 * square, 1.0];
             for (k, share) in nodes.shares(value) {
-                let square = share * along[(a, 0)].powi(2);
-                by_node[k] += Group { eigenvalue: value, count: share, error: share }.transfer(2);
-                for (entry, amount) in [
-                    ((1, 0), value),
-                    ((1, 2), 1.0),
-                    ((0, 1), -2.0 * value),
-                    ((2, 1), -2.0 * value),
-                    ((3, 1), -2.0),
-                ] {
-                    by_node[k][entry] += square * amount;
-                }
+                by_node[k] +=
+                    Mat::from_fn(
+                        5,
+                        4,
+                        |j, l| if (j, l) == (2, 2) { 0.0 } else { share * readers[j] * sources[l] },
+                    );
             }
         }
         for (a, b) in pairs() {
             for (k, share) in nodes.shares(0.5 * (a.0 + b.0)) {
-                by_node[k][(1, 1)] -= 2.0 * share * a.1 * b.1;
+                by_node[k][(2, 2)] -= 2.0 * share * a.1 * b.1;
             }
         }
-        let mut drive = Forms::default();
-        for (diagonal, lasting) in [(&sizes, noise), (&squares, 0.0)] {
+        let (mut drive, tops) = (Forms::default(), totals(&|a| f64::from(lone && a == 0) * top));
+        for (diagonal, lasting) in [(&sizes, noise), (&tops, 0.0), (&squares, 0.0)] {
             drive.push(sizes.len() + 1, |b, c| {
                 if b == c { diagonal.get(b).copied().unwrap_or(lasting) } else { 0.0 }
             });
         }
         let atoms = compress(values.iter().map(|&value| (value, 0.5 * value)).collect(), BINS)?;
         let bias = Bias::new(&atoms, 0.5 * noise, Some((size - values.len()) as f64));
-        let model = gaussian_model(bias, &nodes.0, &coarse.0, Coupling::new(&by_node, drive));
+        let mut model = gaussian_model(bias, &nodes.0, &coarse.0, Coupling::new(&by_node, drive));
+        if lone {
+            (model.echo[0].0[0], model.mean_gradient[0][2].0[0]) = (-top * top, top * top);
+        }
         Ok(Self::gaussian(model, &modes, size as u64))
     }
 
@@ -226,14 +229,10 @@ fn check_gaussian(modes: &[Atom], noise: f64) -> Result<()> {
 impl Group {
     /// What the group passes from the flat channel and from its mean to that channel, the loss and
     /// the distance.
-    fn transfer(&self, channels: usize) -> Mat<f64> {
-        let mut transfer = Mat::zeros(channels + 2, channels + 1);
-        for (source, amount) in [(0, self.count * self.eigenvalue), (channels, self.error)] {
-            transfer[(0, source)] = amount * self.eigenvalue;
-            transfer[(channels, source)] = amount * self.eigenvalue;
-            transfer[(channels + 1, source)] = amount;
-        }
-        transfer
+    fn transfer(&self) -> Mat<f64> {
+        let (readers, sources) =
+            ([self.eigenvalue, self.eigenvalue, 1.0], [self.count * self.eigenvalue, self.error]);
+        Mat::from_fn(3, 2, |j, l| readers[j] * sources[l])
     }
 }
 
