@@ -1,7 +1,8 @@
 """How close forecasts, limits and advice come to exact formulas and real runs.
 
 `python benchmarks/accuracy.py FOLDER` prints the table of docs/accuracy.md for the `.npz` tables
-(arrays X and y) in FOLDER. The tests assert bounds on the same figures.
+(arrays X and y) in FOLDER, and the tests assert bounds on the same figures. Without a folder it prints
+the table for wide data.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import problems
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -177,8 +179,8 @@ def figures(case: Case, work: float) -> dict[str, float]:
     }
 
 
-if __name__ == "__main__":
-    for number, path in enumerate(sorted(Path(sys.argv[1]).glob("*.npz"))):
+def print_tables(folder: Path) -> None:
+    for number, path in enumerate(sorted(folder.glob("*.npz"))):
         arrays = np.load(path)
         for standardize in (False, True):
             found = figures(Case(arrays["X"], arrays["y"], {"standardize": standardize}), 5e8)
@@ -186,3 +188,18 @@ if __name__ == "__main__":
                 print(f"| table | {' | '.join(found)} |\n|{'---|' * (len(found) + 1)}")
             name = f"{path.stem}, {'standardised' if standardize else 'raw'}"
             print(f"| {name} | {' | '.join(f'{value:.1%}' for value in found.values())} |", flush=True)
+
+
+def print_wide() -> None:
+    print("| data | batch 1 | batch 32 |\n|---|---|---|")
+    for name, load in [("IMDB tf-idf", problems.imdb), ("50,000 x 4,096", problems.power_law)]:
+        case, kinds = Case(*load(), {}), [{}, {"sampling": "iid"}, *KINDS.values()]
+        worst = [max(case.curve_error(batch, 24, 2, **kind) for kind in kinds) for batch in (1, 32)]
+        print(f"| {name} | {worst[0]:.1%} | {worst[1]:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print_tables(Path(sys.argv[1]))
+    else:
+        print_wide()

@@ -166,5 +166,5 @@ def test_sparse_columns_far_from_zero_standardise_as_dense_ones():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 120)) * 10 ** rng.uniform(-4, 4, 120) + 100 * rng.normal(size=120)
     y, plan = rng.normal(size=60), stepsize.Plan(0.003, 1, epochs=10, momentum=0.5)
-    runs = [stepsize.train(x, y, plan, standardize=True) for x in (X, sparse.csr_array(X))]
+    runs = [stepsize.train(x, y, plan, standardize=True) for x in (X, sp.csr_array(X))]
     assert runs[1].curve.loss == pytest.approx(runs[0].curve.loss, 1e-3)

@@ -26,6 +26,11 @@ use table::Table;
 /// Data up to this width is diagonalised; past it, Lanczos is faster.
 const EXACT_COLUMNS: usize = 1024;
 
+/// Multiplications in a Gram matrix that take a noticeable time, and as many as take the time
+/// that Lanczos spends on one stored value.
+const SLOW_GRAM: f64 = 2e10;
+const LANCZOS_WORK: f64 = 2e4;
+
 /// An overview lists at most this many eigenvalues.
 const LISTED_EIGENVALUES: usize = 2000;
 
@@ -173,7 +178,10 @@ impl Profile {
             space.trace() > 1e-120,
             "every value of X is zero (or below 1e-60), so no rate does anything"
         );
-        if stats.columns() <= EXACT_COLUMNS {
+        // The Gram matrix pays for every zero, where Lanczos pays only for what is stored.
+        let gram_work = stats.rows as f64 * (stats.columns() as f64).powi(2);
+        let is_thin = gram_work > SLOW_GRAM && gram_work > LANCZOS_WORK * stats.stored as f64;
+        if stats.columns() <= EXACT_COLUMNS && !is_thin {
             table::profile_narrow(source, space, settings, observer)
         } else {
             wide::profile(source, space, settings, observer)
