@@ -102,8 +102,8 @@ fn the_limit_parts_runs_that_settle_from_runs_that_grow() {
 fn a_law_is_its_list_of_eigenvalues() {
     let indices = || (1..=200_000).map(f64::from);
     let errors: Vec<f64> = indices().map(|i| i.powf(-0.5)).collect();
-    let laws: [(Law, fn(f64) -> f64); 2] =
-        [(Law::Power(1.3), |i| i.powf(-1.3)), (Law::InverseLog, |i| 1.0 / ((i + 1.0) * (i + 1.0).ln()))];
+    let (power, inverse_log) = (|i: f64| i.powf(-1.3), |i: f64| 1.0 / ((i + 1.0) * (i + 1.0).ln()));
+    let laws = [(Law::Power(1.3), power as fn(f64) -> f64), (Law::InverseLog, inverse_log)];
     for (law, eigenvalue) in laws {
         let eigenvalues: Vec<f64> = indices().map(eigenvalue).collect();
         let profile = Profile::from_law(law, 200_000, StartError { decay: 0.5 }, 0.1).unwrap();

@@ -182,7 +182,6 @@ impl<'a> Kernel<'a> {
 }
 
 /// The pairs i ≥ j below `size`.
-
 pub(super) fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..size).flat_map(|i| (0..=i).map(move |j| (i, j)))
 }
