@@ -161,16 +161,18 @@ class Case:
         return int(np.clip(work / (len(self.y) * (self.x.shape[1] + 30)), 24, 4000))
 
 
-def figures(case: Case, work: float) -> dict[str, float]:
+def figures(case: Case, work: float, share: float = 0.5) -> dict[str, float]:
     """The worst of each figure; `work` bounds the values visited in one epoch of all the runs of a plan."""
     runs, batches = case.affordable_runs(work), [min(batch, len(case.y) // 2) for batch in BATCHES]
     constant = [{"sampling": "shuffle"}, {"sampling": "iid"}]
     return {
         "limit": case.limit_error(),
         "excess at 0.8": case.excess_error(),
-        "constant": max(case.curve_error(batch, runs, **kind) for batch in batches for kind in constant),
+        "constant": max(
+            case.curve_error(batch, runs, 3, share, **kind) for batch in batches for kind in constant
+        ),
         "other plans": max(
-            case.curve_error(batch, runs, **kind) for batch in (4, 32) for kind in KINDS.values()
+            case.curve_error(batch, runs, 3, share, **kind) for batch in (4, 32) for kind in KINDS.values()
         ),
         "advised rate": max(
             case.sweep_regret(b, s, runs // 2) for b in (1, 32) for s in ("constant", "linear")

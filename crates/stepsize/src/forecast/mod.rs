@@ -1,5 +1,6 @@
 //! A profile and a plan give the expected loss curve.
 
+mod echo;
 mod feedback;
 pub(crate) mod lanes;
 mod moments;

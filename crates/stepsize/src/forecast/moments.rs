@@ -4,6 +4,7 @@
 //! at the two ends. The value at the far end is solved for, so a block may be far longer than the
 //! time in which the fast modes settle. A block of one step is the plain recursion.
 
+use super::echo::Echo;
 use super::feedback::{Feedback, Setting};
 use super::lanes::{Column, Lanes, Square};
 use super::span::{Chain, Span};
@@ -11,13 +12,6 @@ use super::unseen::{Lift, Unseen};
 
 /// A mode is slow if its error falls by fewer than this many factors of e in an epoch.
 const SLOW: f64 = 1.5;
-
-/// The top mode dominates if the data's trace is less than this many times its own.
-const DOMINANT: f64 = 1.6;
-
-/// With momentum, a node that stands for a pair of modes would ring under a negative echo of a
-/// larger gain than this, as the pair itself does not.
-const STRONGEST_ECHO: f64 = 1.6;
 
 /// Consecutive steps with a smoothly changing rate. With shuffling they lie within one epoch, or
 /// make up whole epochs.
@@ -76,37 +70,16 @@ pub(super) struct Stepper<'a, const N: usize> {
     response: Vec<Lanes>,
     known: Vec<Lanes>,
     left: Vec<Lanes>,
-    /// If the top mode dominates: what each later source's variance there is worth in the first's.
-    top_worths: Vec<f64>,
-    echo: Vec<Lanes>,
+    echo: Echo,
 }
 
 impl<'a, const N: usize> Stepper<'a, N> {
     #[inline(always)]
     pub fn new(setting: Setting<'a>, peak_rate: f64) -> Self {
-        let (model, nodes) = (setting.model, setting.model.nodes.len());
-        let distances = setting.coupling.distances();
-        let trace: f64 = distances[..nodes].iter().map(|moments| moments.sum()).sum();
-        let dominant = model.echo[0].0[0] < 0.0
-            && trace < DOMINANT * distances[0].0[0]
-            && distances[0].0[0] < 1.01 * model.top();
-        let tamed = |(&node, &echo): (&Lanes, &Lanes)| {
-            let gain = setting.rule.settled_variance(peak_rate, node) * setting.noise_share;
-            echo.zip(
-                node * -STRONGEST_ECHO / gain,
-                |echo, least| if least < 0.0 { echo.max(least) } else { echo },
-            )
-        };
-        let mut echo: Vec<Lanes> = model.nodes.iter().zip(&model.echo).map(tamed).collect();
-        if dominant {
-            echo[0].0[0] = model.echo[0].0[0];
-        }
-        let worths =
-            distances.iter().step_by(nodes).skip(1).map(|distance| distance.0[0] / distances[0].0[0]);
+        let nodes = setting.model.nodes.len();
         Self {
             setting,
-            echo,
-            top_worths: worths.filter(|_| dominant).collect(),
+            echo: Echo::new(&setting, peak_rate),
             feedback: Feedback::new(setting.coupling),
             unseen: Unseen::new(setting),
             late: vec![Square::ZERO; nodes],
@@ -226,25 +199,13 @@ impl<'a, const N: usize> Stepper<'a, N> {
                 for (k, variance) in variances.iter_mut().enumerate() {
                     let residual =
                         Self::residual(&to.sigma, &to.drive, source, source * model.nodes.len() + k);
-                    let noise = (residual + self.echo[k] * variance.first()) * self.echoed[k];
+                    let noise = (residual + self.echo.by_node[k] * variance.first()) * self.echoed[k];
                     *variance = *variance + self.late[k] * noise;
                 }
             }
         }
-        self.pool_top_mode(to);
+        self.echo.pool_top_mode(&mut to.variance);
         true
-    }
-
-    /// Where one mode dominates, as a large mean makes it, its sources' variances nearly cancel, and
-    /// each alone may be unstable under its echo. They differ only in scale, so they are pooled.
-    #[inline(always)]
-    fn pool_top_mode(&self, state: &mut State<N>) {
-        let nodes = self.setting.model.nodes.len();
-        for (source, &worth) in (1..).zip(&self.top_worths) {
-            let top = state.variance[source * nodes] * Lanes::FIRST;
-            state.variance[0] = state.variance[0] + top * Lanes::splat(worth);
-            state.variance[source * nodes] = state.variance[source * nodes] - top;
-        }
     }
 
     /// 1 for modes that hold still through a shuffled epoch, and 0 for those that settle within one.
@@ -283,7 +244,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
     fn carry_node(&mut self, k: usize, from: &State<N>, to: &mut State<N>, block: &Block, lift: Lift) {
         let Setting { model, rule, noise_share, epoch_coupling, epoch, coupling } = self.setting;
         let epoch_coupling = epoch_coupling * lift.cancelling;
-        let (node, echo, nodes) = (model.nodes[k], self.echo[k], model.nodes.len());
+        let (node, echo, nodes) = (model.nodes[k], self.echo.by_node[k], model.nodes.len());
         let speed = self.slowness(block, node) * (lift.speed - 1.0) + 1.0;
         let (carry, kick) = rule.step(block.mean_rate, block.average, node * speed);
         let step = Span::single(carry, kick.times(&kick.transposed()), kick);

@@ -1,0 +1,54 @@
+//! Keeps a node's negative echo from making the model unstable where the data is not.
+//!
+//! Each source's variance at a node is carried apart, under the same echo. Their sum is the
+//! physical one; each alone may grow without bound, until rounding in it swamps the sum.
+
+use super::feedback::Setting;
+use super::lanes::{Lanes, Square};
+
+/// The top mode dominates if the data's trace is less than this many times its own.
+const DOMINANT: f64 = 1.6;
+
+/// An echo of a larger gain rings under momentum. Among single modes, only a dominant one has it.
+const STRONGEST: f64 = 1.6;
+
+pub(super) struct Echo {
+    /// The model's echo, weakened at the nodes that stand for pairs of modes if it would ring there.
+    pub by_node: Vec<Lanes>,
+    /// If the top mode dominates: what each later source's variance there is worth in the first's.
+    top_worths: Vec<f64>,
+}
+
+impl Echo {
+    pub fn new(setting: &Setting, peak_rate: f64) -> Self {
+        let (model, distances) = (setting.model, setting.coupling.distances());
+        let (nodes, top) = (model.nodes.len(), distances[0].0[0]);
+        let weakened = |(&node, &echo): (&Lanes, &Lanes)| {
+            let least =
+                node * -STRONGEST / (setting.rule.settled_variance(peak_rate, node) * setting.noise_share);
+            echo.zip(least, |echo, least| if least < 0.0 { echo.max(least) } else { echo })
+        };
+        let mut echo = Self {
+            by_node: model.nodes.iter().zip(&model.echo).map(weakened).collect(),
+            top_worths: Vec::new(),
+        };
+        let trace: f64 = distances[..nodes].iter().map(|moments| moments.sum()).sum();
+        if model.echo[0].0[0] < 0.0 && trace < DOMINANT * top && top < 1.01 * model.top() {
+            echo.by_node[0].0[0] = model.echo[0].0[0];
+            echo.top_worths
+                .extend(distances.iter().step_by(nodes).skip(1).map(|distance| distance.0[0] / top));
+        }
+        echo
+    }
+
+    /// A dominant mode's sources differ only in scale, so their variances are moved into the first's.
+    #[inline(always)]
+    pub fn pool_top_mode<const N: usize>(&self, variances: &mut [Square<N>]) {
+        let nodes = self.by_node.len();
+        for (source, &worth) in (1..).zip(&self.top_worths) {
+            let top = variances[source * nodes] * Lanes::FIRST;
+            variances[0] = variances[0] + top * Lanes::splat(worth);
+            variances[source * nodes] = variances[source * nodes] - top;
+        }
+    }
+}
