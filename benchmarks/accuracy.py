@@ -175,7 +175,7 @@ def figures(case: Case, work: float, share: float = 0.5) -> dict[str, float]:
             case.curve_error(batch, runs, 3, share, **kind) for batch in (4, 32) for kind in KINDS.values()
         ),
         "advised rate": max(
-            case.sweep_regret(b, s, runs // 2) for b in (1, 32) for s in ("constant", "linear")
+            case.sweep_regret(b, s, max(runs // 2, 200)) for b in (1, 32) for s in ("constant", "linear")
         ),
         "chosen plan": case.search_regret(runs // 2),
     }

@@ -4,6 +4,44 @@ from typing import Any, final
 from ._data import Array, Rows
 from ._files import Path
 
+__all__ = [
+    "HorizonError",
+    "Online",
+    "Profile",
+    "RankEstimator",
+    "__version__",
+    "batch_rates",
+    "check_plan",
+    "command",
+    "convert_units",
+    "demmel_number",
+    "effective_ranks",
+    "html",
+    "kaczmarz_rate",
+    "line_search_step",
+    "load_model",
+    "load_plan",
+    "load_profile",
+    "mean_line_search_step",
+    "merge_summaries",
+    "optimizer_units",
+    "plan_rates",
+    "predict",
+    "profile_remote",
+    "rank_rule",
+    "read_file",
+    "robbins_monro",
+    "rule_units",
+    "run_pass",
+    "save_model",
+    "save_plan",
+    "save_profile",
+    "solve",
+    "solve_remote",
+    "train",
+    "verify",
+]
+
 __version__: str
 
 def command(args: list[str]) -> int: ...

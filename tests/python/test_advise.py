@@ -18,7 +18,7 @@ def test_real_tables(table, standardize):
     found = figures(Case(*table, {"standardize": standardize}), 2e7, 0.5 if standardize else 0.1)
     bounds = {"limit": 0.03, "excess at 0.8": 0.1, "constant": 0.03, "other plans": 0.06}
     bounds["advised rate"] = 0.02 if standardize else 0.05
-    assert all(value <= bounds.get(name, 0.02) for name, value in found.items()), found
+    assert all(value <= bounds.get(name, 0.02) for name, value in found.items()), str(found)
 
 
 def test_rates_follow_the_units_of_real_tables(table):

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 use crate::plan::check_batch_and_momentum;
-use crate::profile::Fit;
+use crate::profile::{Fit, STRETCH};
 use crate::{Curve, Error, Plan, Profile, ProfileMethod, Result, Sampling};
 use feedback::Setting;
 use moments::Reading;
@@ -114,7 +114,7 @@ impl Fit {
         let walk = pacing::walk(setting, timeline, stops.unwrap_or(&[timeline.steps]), pace, limit);
         let time = walk.time / (1.0 - plan.momentum);
         let finished = walk.readings.len() == stops.map_or(1, <[u64]>::len);
-        let unresolved = self.resolved.filter(|resolved| finished && time > 1.25 * resolved.time);
+        let unresolved = self.resolved.filter(|resolved| finished && time > STRETCH * resolved.time);
         if let Some(resolved) = unresolved.filter(|_| timeline.peak_rate() < limit) {
             let epochs =
                 (timeline.steps as f64 * plan.batch as f64 / self.overview.rows.unwrap_or(1) as f64).ceil();

@@ -18,6 +18,7 @@ impl<X: Float> Storage<'_, X> {
         match SparseRows::new(self) {
             _ if out.is_empty() => {}
             Some(rows) if width == 1 => sparse_times::<X, T, 1>(rows, right, width, out),
+            Some(rows) if width <= 8 => sparse_times::<X, T, 8>(rows, right, width, out),
             Some(rows) => sparse_times::<X, T, 16>(rows, right, width, out),
             None if width == 1 => {
                 out.fill(T::default());

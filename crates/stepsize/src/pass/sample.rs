@@ -3,6 +3,7 @@
 //! This is priority sampling (Duffield, Lund and Thorup). Each row's chance comes from its number,
 //! so the sample does not depend on how the rows are cut into chunks.
 
+use faer::Mat;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::SplitMix64;
 use serde::{Deserialize, Serialize};
@@ -169,6 +170,14 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
+    /// The outputs of some models (columns) on the rows.
+    pub fn outputs(&self, Product { coef, intercept, .. }: &Product) -> Result<Mat<f64>> {
+        let (rows, width) = (self.rows.len(), intercept.len());
+        let mut out = vec![0.0; rows * width];
+        with_storage!(self.x()?, x => x.times(coef, width, &mut out));
+        Ok(Mat::from_fn(rows, width, |i, k| out[i * width + k] + intercept[k]))
+    }
+
     /// The features.
     pub fn x(&self) -> Result<Matrix<'_>> {
         if self.starts.is_empty() {

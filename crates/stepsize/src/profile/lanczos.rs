@@ -8,17 +8,17 @@ use super::space::Space;
 use super::view::FROZEN;
 use crate::Result;
 use crate::linalg::{dot, product};
-use crate::pass::{ProductSum, Sample, Source};
+use crate::pass::{Product, ProductSum, Sample, Source};
 
-/// The gradient of the loss at each of some weights (columns), and the loss itself. Without a
-/// target, that gradient is the Hessian times the weights.
+/// The gradient of the loss at each of some weights (columns), and the loss itself. Where
+/// their `models` have no target, that gradient is the Hessian times the weights.
 pub(super) fn gradients(
     source: &dyn Source,
     space: &Space,
     weights: &Mat<f64>,
-    target: Vec<Option<usize>>,
+    models: Product,
 ) -> Result<(Mat<f64>, Vec<f64>)> {
-    let ProductSum { gradient, residual, squares } = space.models(weights, target).gather_double(source)?;
+    let ProductSum { gradient, residual, squares } = models.gather_double(source)?;
     let (width, total, ridge) = (weights.ncols(), space.stats.x.weight, space.options.ridge);
     let mut out = Mat::zeros(weights.nrows(), width);
     for k in 0..width {
@@ -168,8 +168,9 @@ impl<'a> Chains<'a> {
     pub fn step(&mut self, width: usize) -> Result<()> {
         let (size, all) = (self.current.nrows(), self.chains.len());
         let current = self.current.subcols(0, width).to_owned();
-        let mut next = gradients(self.source, self.space, &current, vec![None; width])?.0;
-        let rows = self.space.project(self.sample, &current)?;
+        let models = self.space.models(&current, vec![None; width]);
+        let rows = self.sample.outputs(&models)?;
+        let mut next = gradients(self.source, self.space, &current, models)?.0;
         let extra = product(self.extra.transpose(), current.as_ref());
         // Remembered vectors take no more memory or time than a part of the data.
         let remembered = (self.space.stats.stored as usize / (4 * size * all)).max((1 << 20) / (size * all));

@@ -136,6 +136,9 @@ pub(crate) struct Fit {
     pub resolved: Option<Resolved>,
 }
 
+/// A run may outlast the resolved time by this factor, which is the spacing at which that is found.
+pub(crate) const STRETCH: f64 = 1.2;
+
 /// How far a profile of wide data can see, unless it found every mode that matters.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Resolved {

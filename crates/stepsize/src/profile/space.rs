@@ -1,6 +1,6 @@
 //! The space in which training happens: the scaled columns, then the intercept if there is one.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatMut};
 
 use crate::data::with_storage;
 use crate::linalg::{Blas, dot, threads_for};
@@ -98,13 +98,7 @@ impl<'a> Space<'a> {
     pub fn project(&self, sample: &Sample, vectors: &Mat<f64>) -> Result<Mat<f64>> {
         let (x, width) = (sample.x()?, vectors.ncols());
         if x.is_sparse() && width <= 64 {
-            let Product { coef, intercept, .. } = self.models(vectors, vec![None; width]);
-            let mut out = vec![0.0; x.rows() * width];
-            if let crate::Matrix::F64(x) = x {
-                x.times(&coef, width, &mut out);
-            }
-            let out = MatRef::from_row_major_slice(&out, x.rows(), width);
-            return Ok(Mat::from_fn(x.rows(), width, |i, k| out[(i, k)] + intercept[k]));
+            return sample.outputs(&self.models(vectors, vec![None; width]));
         }
         const BLOCK: usize = 512;
         let (mut out, places) = (Mat::zeros(x.rows(), width), (0..x.rows()).collect::<Vec<_>>());

@@ -137,7 +137,7 @@ pub(super) fn profile_narrow(
     );
     let (eigen, standard) = (eigen?, standard.transpose()?);
     observer.report("profile", 2, 3)?;
-    let size = ((1 << 20) / stats.columns()).clamp(2048, 6144);
+    let size = ((1 << 20) / stats.columns()).clamp(1536, 6144);
     let sample = eigen.sampler(size).gather(source, stats.x.weight)?;
     let (main, standardized) = rayon::join(
         || fit(&eigen, &sample, &[], true),

@@ -13,7 +13,7 @@ use super::lanczos::{Chain, Chains, Ritz, gradients};
 use super::space::Space;
 use super::table::{Table, shuffled_share};
 use super::view::{Component, HeavyRows, Mode, Signal, View};
-use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings, Resolved};
+use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings, Resolved, STRETCH};
 
 use crate::pass::{Product, Sample, Sampler, Source, squared_norms};
 use crate::{Data, Observer, Result, Scaling};
@@ -24,7 +24,7 @@ const LEAST_PASSES: u64 = 14;
 const MOST_SINGLE_MODES: usize = 12;
 
 /// The modes are resolved while the two bounds on the loss differ by less than this share of it.
-const BOUND_GAP: f64 = 0.03;
+const BOUND_GAP: f64 = 0.04;
 
 pub(super) fn profile(
     source: &dyn Source,
@@ -49,7 +49,8 @@ pub(super) fn profile(
         width - targets - probes,
     );
     let start = space.start();
-    let (gradient, losses) = gradients(source, &space, &start, (0..targets).map(Some).collect())?;
+    let (gradient, losses) =
+        gradients(source, &space, &start, space.models(&start, (0..targets).map(Some).collect()))?;
     let initial_loss: f64 = losses.iter().sum();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let signs = Mat::from_fn(size, probes, |_, _| if random.random() { 1.0 } else { -1.0 });
@@ -68,14 +69,14 @@ pub(super) fn profile(
     let mut resolved = None;
     for pass in 1..=MOST_PASSES {
         observer.report("profile", pass - 1, (pass + 10).max(40))?;
-        // The noise needs a coarser view than the bias, so its chains soon rest on every other pass.
-        let rest = pass > cheap_passes.max(LEAST_PASSES / 2) && pass.is_multiple_of(2);
+        // The noise needs a coarser view than the bias, so its chains soon rest on two passes of three.
+        let rest = pass > cheap_passes.max(LEAST_PASSES / 2) && !pass.is_multiple_of(3);
         chains.step(if rest { targets } else { chains.chains.len() })?;
         if pass >= LEAST_PASSES && pass.is_multiple_of(1 << (pass / 16).max(1).ilog2()) {
             let time = resolved_time(&chains.chains[..targets], initial_loss, space.trace())?;
             resolved =
                 time.map(|time| Resolved { time, horizon: (pass < MOST_PASSES).then_some(settings.horizon) });
-            if time.is_none_or(|time| time >= horizon && pass >= cheap_passes) {
+            if time.is_none_or(|time| STRETCH * time >= horizon && pass >= cheap_passes) {
                 break;
             }
         }
@@ -134,7 +135,7 @@ fn sampler(space: &Space) -> (Sampler, Scaling) {
     let models = Product::new(&[], Vec::new(), Vec::new());
     (
         Sampler {
-            size: ((1 << 22) / row_size).clamp(64, 2048),
+            size: ((1 << 22) / row_size).clamp(64, 1536),
             metric: metric.clone(),
             models,
             misfit_scale: 0.0,
