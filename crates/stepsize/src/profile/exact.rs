@@ -51,9 +51,10 @@ impl<'a> Eigen<'a> {
         };
         let initial_loss: f64 = (0..stats.targets()).map(start_loss).sum();
 
-        let (values, vectors) = symmetric_eigen(hessian.as_ref())?;
+        let (values, mut vectors) = symmetric_eigen(hessian.as_ref())?;
+        drop(hessian);
         let kept = values.iter().take_while(|&&value| value > FROZEN * values[0]).count();
-        let vectors = vectors.subcols(0, kept).to_owned();
+        vectors.truncate(size, kept);
         let mode = |a: usize| {
             let penalised = 1.0 - space.intercept(vectors.col_as_slice(a)).powi(2);
             Mode { eigenvalue: values[a], curvature: (values[a] - ridge * penalised).max(0.0), count: 1.0 }

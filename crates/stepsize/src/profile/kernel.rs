@@ -61,6 +61,7 @@ impl<'a> Kernel<'a> {
                 }
             }
         });
+        drop(bins);
         // Interpolation blurs the eigenvalues, so each row is rescaled to its exact self-gain.
         let (values, inverse) = (&heavy.values, Mat::from_fn(nodes.0.len(), 1, |k, _| 0.5 / nodes.0[k]));
         let own = Mat::from_fn(size, values.len(), |i, r| heavy.left[(i, r)] * heavy.right[(i, r)]);

@@ -9,7 +9,7 @@ use super::{Fit, Overview, Profile, ProfileMethod, ProfileSettings};
 use crate::pass::{ColumnStats, Gram, Sample, Source};
 use crate::{Observer, Options, Result};
 
-/// The rows that are treated exactly.
+/// The most rows that are treated exactly.
 const HEAVY_ROWS: usize = 192;
 
 /// A row is named if its feedback gain is this many times that of all ordinary rows together…
@@ -128,20 +128,18 @@ pub(super) fn profile_narrow(
     observer.report("profile", 1, 3)?;
     let covariance = Gram::covariance(source, stats)?;
     let standard = Options { standardize: true, ..options.clone() };
-    let (eigen, standard) = rayon::join(
+    let compare = settings.findings && !options.standardize && worth_standardizing(&space);
+    let (eigen, standard) = beside(
         || Eigen::new(space, &covariance),
-        || {
-            (settings.findings && !options.standardize)
-                .then(|| Eigen::new(Space::new(stats, &standard), &covariance))
-        },
+        compare.then_some(|| Eigen::new(Space::new(stats, &standard), &covariance)),
     );
     let (eigen, standard) = (eigen?, standard.transpose()?);
     observer.report("profile", 2, 3)?;
-    let size = ((1 << 20) / stats.columns()).clamp(1536, 6144);
+    let size = ((1 << 20) / stats.columns()).clamp(1280, 6144);
     let sample = eigen.sampler(size).gather(source, stats.x.weight)?;
-    let (main, standardized) = rayon::join(
+    let (main, standardized) = beside(
         || fit(&eigen, &sample, &[], true),
-        || standard.as_ref().map(|standard| fit(standard, &sample, &[], false)),
+        standard.as_ref().map(|standard| || fit(standard, &sample, &[], false)),
     );
     let (main, gains) = main?;
     let mut table = Table::new(&eigen.space, &sample, &gains)?;
@@ -160,6 +158,28 @@ pub(super) fn profile_narrow(
     Ok(Profile { fit: main, table: Some(table) })
 }
 
+/// Runs two jobs side by side, or the first alone, which may then use every thread.
+fn beside<A: Send, B: Send>(
+    first: impl FnOnce() -> A + Send,
+    second: Option<impl FnOnce() -> B + Send>,
+) -> (A, Option<B>) {
+    match second {
+        Some(second) => rayon::join(first, || Some(second())),
+        None => (first(), None),
+    }
+}
+
+/// A second profile of many columns costs real time and memory, so it needs a sign that it will
+/// find something: a column far larger than the median, or means far larger than the deviations.
+fn worth_standardizing(space: &Space) -> bool {
+    let mut squares: Vec<f64> = (0..space.columns()).map(|j| space.mean_square(j)).collect();
+    squares.sort_by(f64::total_cmp);
+    let variance: f64 = (0..space.columns()).map(|j| space.stats.x.variance(j)).sum();
+    squares.len() <= 512
+        || squares[squares.len() - 1] > 16.0 * squares[squares.len() / 2]
+        || space.trace() > 5.0 * variance
+}
+
 /// The model without the sampled rows at `left_out`, and its heavy rows' gains. A model of mended
 /// data only serves a comparison, and is made more roughly.
 fn fit(
@@ -176,9 +196,8 @@ fn fit(
         mass
     });
     let shuffled = shuffled_share(rows, &mass, &own_mass);
-    let (model, gains) = eigen
-        .view(sample, mass, own_mass, if is_main { HEAVY_ROWS } else { HEAVY_ROWS / 2 })?
-        .into_model(is_main)?;
+    let heavy = HEAVY_ROWS.min(sample.rows.len().max(1500) / 10) / if is_main { 1 } else { 2 };
+    let (model, gains) = eigen.view(sample, mass, own_mass, heavy)?.into_model(is_main)?;
     let modes: Vec<_> = eigen.modes.iter().map(|mode| (mode.eigenvalue, mode.count)).collect();
     let shape = (Some(rows), space.dimension() as u64, space.stats.targets());
     let overview = Overview::new(ProfileMethod::Eigen, shape, &modes, [eigen.initial_loss, eigen.best_loss]);
