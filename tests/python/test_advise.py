@@ -150,3 +150,11 @@ def test_a_long_row_that_holds_most_of_the_loss_is_not_overshot(schedule):
     X[3] *= 100
     case = Case(X, X @ np.ones(5) + rng.normal(size=500), {})
     assert case.sweep_regret(1, schedule, 100, epochs=10) < 0.05
+
+
+def test_scales_are_blamed_only_when_they_cost_something():
+    rng = np.random.default_rng(0)
+    x, X = rng.uniform(0, 1000, 200), np.column_stack([rng.normal(size=(1000, 3)), np.ones(1000)])
+    assert [finding.kind for finding in stepsize.advise(x, 3 * x + 5).findings] == ["scales"]
+    advice = stepsize.advise(X, X[:, 0] + rng.normal(size=1000), epochs=3, batch=32, schedule="constant")
+    assert [finding.kind for finding in advice.findings] == ["constant-columns"]

@@ -113,7 +113,7 @@ pub(super) fn find(profile: &Profile, plan: &Plan, forecast: &Forecast) -> Resul
     }
     if let (Some(standardized), Some([smallest, largest])) = (&table.standardized, table.extremes) {
         let gain = gain(standardized)?;
-        if gain.helps() && excess > 1e-4 {
+        if gain.helps() && excess > if of_initial_loss { 1e-9 } else { 5e-3 } {
             findings.push(Finding { cause: Cause::Scales { smallest, largest }, gain: Some(gain) });
         }
     }
