@@ -6,6 +6,7 @@ mod data;
 mod error;
 #[cfg(test)]
 mod fixture;
+mod float;
 mod forecast;
 mod kernel;
 mod linalg;
@@ -21,10 +22,12 @@ pub use advise::{
     Advice, BatchRow, BatchTable, Cause, Choice, Finding, Gain, Names, Reach, Request, Snippets, Transfer,
 };
 pub use curve::Curve;
-pub use data::{Coefficients, Data, Float, Matrix, Options, Scaling, Storage};
+pub use data::{Coefficients, Data, Matrix, Options, Storage};
 pub use error::{Error, Result};
+pub use float::Float;
 pub use forecast::{Forecast, Objective};
 pub use observe::{Observer, Silent};
+pub use pass::Scaling;
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};
 pub use profile::table::{ColumnSize, HeavyRow};
 pub use profile::{Law, Overview, Profile, ProfileMethod, ProfileSettings, StartError};

@@ -6,15 +6,14 @@ use faer::linalg::cholesky::ldlt::factor::{
     LdltRegularization, cholesky_in_place, cholesky_in_place_scratch,
 };
 use faer::linalg::evd::{self, ComputeEigenvectors};
-use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::matmul::triangular::BlockStructure;
 use faer::linalg::triangular_inverse::invert_unit_lower_triangular;
 use faer::linalg::triangular_solve::{
     solve_unit_lower_triangular_in_place, solve_unit_upper_triangular_in_place,
 };
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use crate::kernel::Lanes;
+use crate::float::Blas;
 use crate::{Error, Float, Result};
 
 /// Products with fewer multiplications than this finish before threads wake.
@@ -32,32 +31,6 @@ pub(crate) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     f64::multiply(out.as_mut(), Accum::Replace, a, b, par);
     out
 }
-
-/// Matrix products in one precision.
-pub trait Blas: Lanes {
-    /// `out (+)= a b`.
-    fn multiply(out: MatMut<Self>, accum: Accum, a: MatRef<Self>, b: MatRef<Self>, par: Par);
-    /// `out = a b`, on the parts of `out` and `a` that `shapes` names.
-    fn multiply_shaped(out: MatMut<Self>, a: MatRef<Self>, b: MatRef<Self>, shapes: [BlockStructure; 2]);
-}
-
-macro_rules! impl_blas {
-    ($t:ty) => {
-        impl Blas for $t {
-            fn multiply(out: MatMut<$t>, accum: Accum, a: MatRef<$t>, b: MatRef<$t>, par: Par) {
-                matmul(out, accum, a, b, 1.0, par);
-            }
-
-            fn multiply_shaped(out: MatMut<$t>, a: MatRef<$t>, b: MatRef<$t>, shapes: [BlockStructure; 2]) {
-                let (par, full) =
-                    (threads_for(a.nrows() * a.ncols() * b.ncols()), BlockStructure::Rectangular);
-                triangular::matmul(out, shapes[0], Accum::Replace, a, shapes[1], b, full, 1.0, par);
-            }
-        }
-    };
-}
-impl_blas!(f32);
-impl_blas!(f64);
 
 /// The eigenvalues, largest first, and eigenvectors (columns) of a symmetric matrix.
 /// Only the lower triangle is read.
@@ -94,7 +67,13 @@ pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> impl Fn(usize, usize) -> f
     let n = a.nrows();
     let mut lower = vec![T::default(); n * n];
     let shapes = [BlockStructure::TriangularLower, BlockStructure::Rectangular];
-    T::multiply_shaped(MatMut::from_column_major_slice_mut(&mut lower, n, n), a, a.transpose(), shapes);
+    T::multiply_shaped(
+        MatMut::from_column_major_slice_mut(&mut lower, n, n),
+        a,
+        a.transpose(),
+        shapes,
+        threads_for(n * n * a.ncols()),
+    );
     move |i, j| lower[i.min(j) * n + i.max(j)].into()
 }
 
@@ -104,7 +83,13 @@ pub(crate) fn lower_product<T: Float>(lower: MatRef<f64>, b: MatRef<T>) -> Vec<T
         (Mat::from_fn(lower.nrows(), lower.ncols(), |i, j| T::from_f64(lower[(i, j)])), b.shape());
     let mut out = vec![T::default(); rows * columns];
     let shapes = [BlockStructure::Rectangular, BlockStructure::TriangularLower];
-    T::multiply_shaped(MatMut::from_row_major_slice_mut(&mut out, rows, columns), lower.as_ref(), b, shapes);
+    T::multiply_shaped(
+        MatMut::from_row_major_slice_mut(&mut out, rows, columns),
+        lower.as_ref(),
+        b,
+        shapes,
+        threads_for(rows * rows * columns),
+    );
     out
 }
 

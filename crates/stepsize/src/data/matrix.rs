@@ -1,52 +1,9 @@
 //! Borrowed feature matrices: dense in either order, or CSR, in f32 or f64.
 
-use std::ops::{Add, AddAssign, Mul, Range, Sub};
+use std::ops::Range;
 
-use crate::Result;
 use crate::error::require;
-use crate::linalg::Blas;
-
-/// `f32` or `f64`.
-pub trait Float:
-    Blas
-    + bytemuck::Pod
-    + Default
-    + Send
-    + Sync
-    + PartialOrd
-    + Into<f64>
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + AddAssign
-{
-    /// The nearest value of this type.
-    fn from_f64(value: f64) -> Self;
-    /// Tags a typed matrix with its precision.
-    fn tag(storage: Storage<'_, Self>) -> Matrix<'_>;
-}
-
-impl Float for f32 {
-    #[inline(always)]
-    fn from_f64(value: f64) -> Self {
-        value as f32
-    }
-
-    fn tag(storage: Storage<'_, Self>) -> Matrix<'_> {
-        Matrix::F32(storage)
-    }
-}
-
-impl Float for f64 {
-    #[inline(always)]
-    fn from_f64(value: f64) -> Self {
-        value
-    }
-
-    fn tag(storage: Storage<'_, Self>) -> Matrix<'_> {
-        Matrix::F64(storage)
-    }
-}
+use crate::{Error, Float, Result};
 
 /// How the values of a matrix lie in memory.
 #[derive(Debug, Clone, Copy)]
@@ -132,6 +89,15 @@ pub enum Matrix<'a> {
     F64(Storage<'a, f64>),
 }
 
+impl<'a, T: Float> From<Storage<'a, T>> for Matrix<'a> {
+    fn from(Storage { values, layout, rows, columns }: Storage<'a, T>) -> Self {
+        match size_of::<T>() {
+            4 => Self::F32(Storage { values: bytemuck::cast_slice(values), layout, rows, columns }),
+            _ => Self::F64(Storage { values: bytemuck::cast_slice(values), layout, rows, columns }),
+        }
+    }
+}
+
 /// Runs one generic expression on a [`Matrix`] of either precision.
 macro_rules! with_storage {
     ($matrix:expr, $storage:ident => $body:expr) => {
@@ -158,7 +124,7 @@ impl<'a> Matrix<'a> {
         let Storage { values, rows, columns, .. } = storage;
         let count = values.len();
         require!(rows.checked_mul(columns) == Some(count), "X has {count} values, not {rows} x {columns}");
-        Ok(T::tag(storage))
+        Ok(storage.into())
     }
 
     /// A sparse matrix: row `i` holds the entries `starts[i]..starts[i + 1]` of `indices` and
@@ -184,7 +150,7 @@ impl<'a> Matrix<'a> {
             );
         }
         let layout = Layout::Csr { starts, indices };
-        Ok(T::tag(Storage { values, layout, rows: starts.len() - 1, columns }))
+        Ok(Storage { values, layout, rows: starts.len() - 1, columns }.into())
     }
 
     /// The number of rows.
@@ -218,8 +184,19 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// Names the first cell of a row that is not finite, calling the matrix `array` and the row `number`.
+    pub(crate) fn check_row(&self, array: &'static str, row: usize, number: u64) -> Result<()> {
+        let mut found = None;
+        self.for_each_in_row(row, |column, value| {
+            if !value.is_finite() {
+                found.get_or_insert(Error::NotFinite { array, row: number, column, value });
+            }
+        });
+        found.map_or(Ok(()), Err)
+    }
+
     /// A view of some consecutive rows.
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        with_storage!(self, x => Float::tag(x.slice(rows)))
+        with_storage!(self, x => x.slice(rows).into())
     }
 }

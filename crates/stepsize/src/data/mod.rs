@@ -1,15 +1,13 @@
 //! The user's rows, borrowed, and the options that turn them into a least-squares problem.
 
 mod matrix;
-mod scaling;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use matrix::{Float, Matrix, Storage};
 pub(crate) use matrix::{Layout, with_storage};
-pub use scaling::Scaling;
+pub use matrix::{Matrix, Storage};
 
 use crate::Result;
 use crate::error::require;

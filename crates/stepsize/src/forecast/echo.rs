@@ -4,7 +4,7 @@
 //! physical one; each alone may grow without bound, until rounding in it swamps the sum.
 
 use super::feedback::Setting;
-use super::lanes::{Lanes, Square};
+use crate::kernel::lanes::{Lanes, Square};
 
 /// The top mode dominates if the data's trace is less than this many times its own.
 const DOMINANT: f64 = 1.6;

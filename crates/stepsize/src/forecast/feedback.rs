@@ -1,7 +1,7 @@
 //! The loop from residuals to noise and back, and the state in which it settles.
 
-use super::lanes::Lanes;
 use super::span::Rule;
+use crate::kernel::lanes::Lanes;
 use crate::kernel::with_simd;
 use crate::profile::model::{Coupling, Model};
 

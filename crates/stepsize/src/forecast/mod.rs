@@ -2,7 +2,7 @@
 
 mod echo;
 mod feedback;
-pub(crate) mod lanes;
+
 mod moments;
 mod pacing;
 mod span;

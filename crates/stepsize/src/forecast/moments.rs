@@ -6,9 +6,9 @@
 
 use super::echo::Echo;
 use super::feedback::{Feedback, Setting};
-use super::lanes::{Column, Lanes, Square};
 use super::span::{Chain, Span};
 use super::unseen::{Lift, Unseen};
+use crate::kernel::lanes::{Column, Lanes, Square};
 
 /// A mode is slow if its error falls by fewer than this many factors of e in an epoch.
 const SLOW: f64 = 1.5;

@@ -3,7 +3,7 @@
 //! A mode's state holds its error, then its velocity if there is momentum, then its average if
 //! there is one. A step is linear in that state and in the gradient noise ξ: x ← A x + b ξ.
 
-use super::lanes::{Column, Lanes, Square};
+use crate::kernel::lanes::{Column, Lanes, Square};
 
 /// The update rule, apart from the rate.
 #[derive(Debug, Clone, Copy)]

@@ -5,8 +5,8 @@
 //! orthogonal rows, and is the leave-one-out formula once every mode has moved.
 
 use super::feedback::Setting;
-use super::lanes::Lanes;
 use super::moments::Block;
+use crate::kernel::lanes::Lanes;
 
 /// As G nears 1 a step clears its own row, and the rule has a pole.
 const MOST_LEVERAGE: f64 = 0.7;

@@ -1,125 +1,181 @@
-//! SIMD vectors of either precision, and buffers aligned for them.
+//! Tiny vectors and matrices, one for each of eight eigenvalues at a time.
+//!
+//! All of it is inlined into code that `pulp` compiles for the processor at hand.
 
-use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::array::from_fn;
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
-use bytemuck::{Pod, Zeroable};
-use pulp::Simd;
+use serde::{Deserialize, Serialize};
 
-/// The f64 values in a cache line, which is also the widest vector.
-pub(crate) const LINE: usize = 8;
+pub(crate) const WIDTH: usize = 8;
 
-/// pulp's operations, named alike for `f32` and `f64`.
-pub trait Lanes: Pod {
-    /// One register of values.
-    type Vector<S: Simd>: Pod;
-    /// The whole vectors of a slice, and the rest.
-    fn vectors_mut<S: Simd>(values: &mut [Self]) -> (&mut [Self::Vector<S>], &mut [Self]);
-    /// This value in every lane.
-    fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
-    /// The first values of a slice, with zeros where it ends.
-    fn load<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
-    /// Writes as many lanes as fit.
-    fn store<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
-    /// `a + b`.
-    fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
-    /// `a b + c`.
-    fn fused<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>, c: Self::Vector<S>)
-    -> Self::Vector<S>;
-    /// The sum of the lanes.
-    fn total<S: Simd>(simd: S, vector: Self::Vector<S>) -> Self;
+/// One number for each of eight eigenvalues.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+#[repr(align(64))]
+pub(crate) struct Lanes(pub [f64; WIDTH]);
+
+impl Lanes {
+    pub const ZERO: Self = Self([0.0; WIDTH]);
+    pub const ONE: Self = Self([1.0; WIDTH]);
+    pub const FIRST: Self = Self([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
+
+    /// Groups values in eights, padding with zeros.
+    pub fn pack(values: impl IntoIterator<Item = f64>) -> Vec<Self> {
+        let values: Vec<f64> = values.into_iter().collect();
+        values.chunks(WIDTH).map(|chunk| Self(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0)))).collect()
+    }
+
+    #[inline(always)]
+    pub fn splat(value: f64) -> Self {
+        Self([value; WIDTH])
+    }
+
+    #[inline(always)]
+    pub fn zip(mut self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        for i in 0..WIDTH {
+            self.0[i] = combine(self.0[i], other.0[i]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
+
+    /// The sum of the products of two lists, lane by lane.
+    #[inline(always)]
+    pub fn dot(a: &[Self], b: &[Self]) -> Self {
+        let mut sum = Self::ZERO;
+        for (&a, &b) in a.iter().zip(b) {
+            sum += a * b;
+        }
+        sum
+    }
 }
 
-macro_rules! impl_lanes {
-    ($t:ty, $vector:ident, $split_mut:ident, $splat:ident, $load:ident, $store:ident,
-     $add:ident, $fused:ident, $total:ident) => {
-        impl Lanes for $t {
-            type Vector<S: Simd> = S::$vector;
-
+macro_rules! lane_operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl $operator for Lanes {
+            type Output = Self;
             #[inline(always)]
-            fn vectors_mut<S: Simd>(values: &mut [$t]) -> (&mut [S::$vector], &mut [$t]) {
-                S::$split_mut(values)
-            }
-
-            #[inline(always)]
-            fn splat<S: Simd>(self, simd: S) -> S::$vector {
-                simd.$splat(self)
-            }
-
-            #[inline(always)]
-            fn load<S: Simd>(simd: S, values: &[$t]) -> S::$vector {
-                simd.$load(values)
-            }
-
-            #[inline(always)]
-            fn store<S: Simd>(simd: S, values: &mut [$t], vector: S::$vector) {
-                simd.$store(values, vector)
-            }
-
-            #[inline(always)]
-            fn plus<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
-                simd.$add(a, b)
-            }
-
-            #[inline(always)]
-            fn fused<S: Simd>(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
-                simd.$fused(a, b, c)
-            }
-
-            #[inline(always)]
-            fn total<S: Simd>(simd: S, vector: S::$vector) -> $t {
-                simd.$total(vector)
+            fn $method(self, other: Self) -> Self {
+                self.zip(other, f64::$method)
             }
         }
-    };
-}
-impl_lanes! {
-    f32, f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s, partial_store_f32s,
-    add_f32s, mul_add_e_f32s, reduce_sum_f32s
-}
-impl_lanes! {
-    f64, f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s, partial_store_f64s,
-    add_f64s, mul_add_e_f64s, reduce_sum_f64s
-}
 
-#[derive(Debug, Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([f64; LINE]);
-
-/// Values that start on a cache line, so that no vector of them straddles two.
-#[derive(Debug, Clone)]
-pub(crate) struct Aligned<T> {
-    lines: Vec<CacheLine>,
-    len: usize,
-    values: PhantomData<T>,
+        impl $operator<f64> for Lanes {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.zip(Self::splat(other), f64::$method)
+            }
+        }
+    )*};
 }
+lane_operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<T: Pod> Aligned<T> {
-    pub(crate) fn zeros(len: usize) -> Self {
-        let lines = vec![CacheLine::zeroed(); (len * size_of::<T>()).div_ceil(size_of::<CacheLine>())];
-        Self { lines, len, values: PhantomData }
-    }
-
-    /// `values`, then zeros up to `len`.
-    pub(crate) fn padded(values: impl IntoIterator<Item = T>, len: usize) -> Self {
-        let mut padded = Self::zeros(len);
-        padded.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
-        padded
+impl AddAssign for Lanes {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
     }
 }
 
-impl<T: Pod> Deref for Aligned<T> {
-    type Target = [T];
+/// An `R` x `C` matrix for each lane.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Small<const R: usize, const C: usize>(pub [[Lanes; C]; R]);
+
+pub(crate) type Square<const N: usize> = Small<N, N>;
+pub(crate) type Column<const N: usize> = Small<N, 1>;
+
+impl<const R: usize, const C: usize> Small<R, C> {
+    pub const ZERO: Self = Self([[Lanes::ZERO; C]; R]);
 
     #[inline(always)]
-    fn deref(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.lines)[..self.len]
+    fn build(entry: impl Fn(usize, usize) -> Lanes) -> Self {
+        let mut out = Self::ZERO;
+        for i in 0..R {
+            for j in 0..C {
+                out.0[i][j] = entry(i, j);
+            }
+        }
+        out
+    }
+
+    #[inline(always)]
+    pub fn transposed(&self) -> Small<C, R> {
+        Small::build(
+            #[inline(always)]
+            |i, j| self.0[j][i],
+        )
+    }
+
+    #[inline(always)]
+    pub fn times<const K: usize>(&self, right: &Small<C, K>) -> Small<R, K> {
+        Small::build(
+            #[inline(always)]
+            |i, j| {
+                let mut sum = self.0[i][0] * right.0[0][j];
+                for k in 1..C {
+                    sum += self.0[i][k] * right.0[k][j];
+                }
+                sum
+            },
+        )
+    }
+
+    /// `self inner selfᵀ`.
+    #[inline(always)]
+    pub fn sandwich(&self, inner: &Square<C>) -> Square<R> {
+        self.times(inner).times(&self.transposed())
+    }
+
+    /// `self otherᵀ`, made symmetric.
+    #[inline(always)]
+    pub fn outer(&self, other: &Self) -> Square<R> {
+        let product = self.times(&other.transposed());
+        (product + product.transposed()) * Lanes::splat(0.5)
+    }
+
+    /// The entry that belongs to the weights themselves.
+    #[inline(always)]
+    pub fn first(&self) -> Lanes {
+        self.0[0][0]
     }
 }
 
-impl<T: Pod> DerefMut for Aligned<T> {
+impl<const R: usize, const C: usize> Add for Small<R, C> {
+    type Output = Self;
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
+    fn add(self, other: Self) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] + other.0[i][j],
+        )
+    }
+}
+
+impl<const R: usize, const C: usize> Sub for Small<R, C> {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] - other.0[i][j],
+        )
+    }
+}
+
+impl<const R: usize, const C: usize> Mul<Lanes> for Small<R, C> {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, factor: Lanes) -> Self {
+        Self::build(
+            #[inline(always)]
+            |i, j| self.0[i][j] * factor,
+        )
     }
 }

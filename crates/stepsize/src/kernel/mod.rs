@@ -2,16 +2,17 @@
 //!
 //! Everything here is inlined into a [`with_simd`] block, which picks the instructions at run time.
 
+mod aligned;
 mod dense;
 mod fetch;
-mod lanes;
+pub(crate) mod lanes;
 mod sparse;
 mod tile;
 
 pub(crate) use dense::{add_rows, add_rows_fetching, dots, dots_fetching, write_scaled};
 pub(crate) use fetch::{Cursor, Fetch, prefetch, prefetch_all};
-pub use lanes::Lanes;
-pub(crate) use lanes::{Aligned, LINE};
+
+pub(crate) use aligned::{Aligned, LINE};
 pub(crate) use sparse::{SparseRows, Upcoming, sparse_add, sparse_dot};
 pub(crate) use tile::{Strided, multiply_add};
 

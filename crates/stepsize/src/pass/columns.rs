@@ -61,13 +61,7 @@ impl Moments {
             return Ok(());
         };
         for i in (0..values.rows()).filter(|&i| chunk.weight(i) > 0.0) {
-            let mut found = None;
-            values.for_each_in_row(i, |column, value| {
-                if !value.is_finite() {
-                    found.get_or_insert(Error::NotFinite { array, row: first_row + i as u64, column, value });
-                }
-            });
-            found.map_or(Ok(()), Err)?;
+            values.check_row(array, i, first_row + i as u64)?;
         }
         Err(Error::Invalid(format!("column {suspect} of {array} holds values past 1e60; rescale it")))
     }

@@ -9,6 +9,7 @@ mod predict;
 mod product;
 mod residuals;
 mod sample;
+mod scaling;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use product::Want;
 pub use product::{Product, ProductSum};
 pub(crate) use sample::Sample;
 pub use sample::{Candidates, Sampler};
+pub use scaling::Scaling;
 pub(crate) use stage::Stage;
 
 use crate::error::require;

@@ -104,7 +104,7 @@ impl Coefficients {
         else {
             return Ok(predictions);
         };
-        crate::theory::check_row(x, row, row as u64)?;
+        x.check_row("X", row, row as u64)?;
         Err(Error::Invalid(format!("the prediction for row {row} overflows")))
     }
 }

@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 use super::kernel::{Kernel, pairs, unpack};
 use super::model::{Coupling, Forms};
 use crate::Result;
-use crate::forecast::lanes::Lanes;
+use crate::kernel::lanes::Lanes;
 use crate::linalg::{dot, product, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;

@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::forecast::lanes::{Lanes, WIDTH};
+use crate::kernel::lanes::{Lanes, WIDTH};
 
 /// The start's error, by eigenvalue: all that matters without noise.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -3,7 +3,8 @@
 use faer::{Mat, MatMut};
 
 use crate::data::with_storage;
-use crate::linalg::{Blas, dot, threads_for};
+use crate::float::Blas;
+use crate::linalg::{dot, threads_for};
 use crate::pass::{ColumnStats, Product, Sample};
 use crate::{Options, Result, Scaling};
 

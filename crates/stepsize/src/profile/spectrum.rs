@@ -9,7 +9,7 @@ use super::view::FROZEN;
 use super::{Fit, Overview, Profile, ProfileMethod};
 use crate::Result;
 use crate::error::require;
-use crate::forecast::lanes::Lanes;
+use crate::kernel::lanes::Lanes;
 use crate::linalg::{product, symmetric_eigen};
 
 const BINS: Bins = Bins { kept: 1024, width: 0.6, ringing: 100.0 };

@@ -7,7 +7,7 @@ use super::grid::{Bins, Grid, compress};
 use super::kernel::Kernel;
 use super::model::{Bias, Forms, Model};
 use crate::Result;
-use crate::forecast::lanes::Lanes;
+use crate::kernel::lanes::Lanes;
 use crate::linalg::product;
 
 const NODES: usize = 48;

@@ -15,7 +15,7 @@ pub use rules::Ranks;
 pub use units::{Trial, UnitCheck, Units, check_units};
 
 use crate::error::require;
-use crate::{Error, Matrix, Result};
+use crate::Result;
 
 /// The largest of some eigenvalues, which must be those of a second moment that is not zero.
 fn top_eigenvalue(eigenvalues: &[f64]) -> Result<f64> {
@@ -28,15 +28,4 @@ fn top_eigenvalue(eigenvalues: &[f64]) -> Result<f64> {
     let top = eigenvalues.iter().copied().fold(0.0, f64::max);
     require!(top > 0.0, "the spectrum needs an eigenvalue above zero");
     Ok(top)
-}
-
-/// Names the first cell of a row that is not finite. `number` is the row's place in the whole data.
-pub(crate) fn check_row(x: Matrix, row: usize, number: u64) -> Result<()> {
-    let mut found = None;
-    x.for_each_in_row(row, |column, value| {
-        if !value.is_finite() {
-            found.get_or_insert(Error::NotFinite { array: "X", row: number, column, value });
-        }
-    });
-    found.map_or(Ok(()), Err)
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Ranks;
 use crate::error::require;
-use crate::{Error, Matrix, Result};
+use crate::linalg::singular_values;
+use crate::{Matrix, Result};
 
 /// A larger matrix would take gigabytes and minutes to decompose.
 const MAX_VALUES: usize = 100_000_000;
@@ -49,12 +50,10 @@ fn squared_singular_values(x: Matrix) -> Result<Vec<f64>> {
     require!(rows.saturating_mul(columns) <= MAX_VALUES, "X is {rows} x {columns}; the most is 10^8 values");
     let mut dense = Mat::<f64>::zeros(rows, columns);
     for row in 0..rows {
-        super::check_row(x, row, row as u64)?;
+        x.check_row("X", row, row as u64)?;
         x.for_each_in_row(row, |column, value| dense[(row, column)] = value);
     }
     let size = dense.norm_max();
     require!((1e-100..1e100).contains(&size), "X's largest value is {size}; it must be in 1e-100 to 1e100");
-    let values = (dense / size).singular_values();
-    let values = values.map_err(|_| Error::Invalid("the singular values of X did not converge".into()))?;
-    Ok(values.iter().map(|value| (value * size).powi(2)).collect())
+    Ok(singular_values(dense.as_ref())?.iter().map(|value| value * value).collect())
 }

@@ -7,7 +7,8 @@ use faer::{Accum, ColMut, ColRef, Mat, Par};
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
-use crate::linalg::{Blas, product, symmetric_eigen};
+use crate::float::Blas;
+use crate::linalg::{product, symmetric_eigen};
 use crate::pass::{ColumnStats, Gram};
 use crate::plan::name_and_numbers;
 use crate::{Data, Error, Options, Result, Scaling};

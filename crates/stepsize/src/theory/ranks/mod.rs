@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 pub use estimate::{Comparison, RankEstimate};
 pub use interval::Interval;
 
-use super::check_row;
 use crate::data::with_storage;
 use crate::error::require;
 use crate::{Error, Float, Matrix, Result, Storage};
@@ -132,7 +131,7 @@ impl RankEstimator {
         let seen: Vec<Seen> = with_storage!(&rows, x => Seen::rows_of(x));
         if let Some(row) = seen.iter().position(|row| !(0.0..1e120).contains(&row.squared_length)) {
             let number = self.lengths.count + row as u64;
-            check_row(rows, row, number)?;
+            rows.check_row("X", row, number)?;
             return Err(Error::Invalid(format!("row {number} of X is longer than 1e60; rescale it")));
         }
         self.columns = Some(rows.columns());

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::ColumnStats;
+use crate::Options;
 use crate::linalg::dot;
-use crate::pass::ColumnStats;
 
 /// Training sees column `j` as `(x[j] - shift[j]) * scale[j]`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
