@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import problems
-from harness import Row, race
+from harness import Row, comparisons, race
 from sklearn.linear_model import SGDRegressor
 
 import stepsize
@@ -32,7 +32,7 @@ def plain_recursion(dimension: int, steps: int) -> None:
         errors = (1 - rate * eigenvalues) ** 2 * errors + rate**2 * noise
 
 
-def run() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     X, y = problems.fashion_mnist()
     one_batch = partial(stepsize.advise, X, y, epochs=EPOCHS, batch=1, schedule="constant")
     times = race({"one": one_batch, "free": partial(stepsize.advise, X, y), "5": partial(fit, X, y, 1e-4, 5)})
@@ -67,3 +67,7 @@ def run() -> Iterator[Row]:
     yield Row(
         "`forecast` of 10⁹ steps, diamonds", times[str(10**9)], "the same of 10⁴ steps", times[str(10**4)]
     )
+
+
+def table() -> Iterator[list[str]]:
+    return comparisons(rows())

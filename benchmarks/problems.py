@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, sparse
 
 ROOT = Path(__file__).parents[1]
 DIAMONDS = ROOT / "examples" / "diamonds.csv.gz"
@@ -63,3 +63,31 @@ def power_law(rows: int = 50_000, columns: int = 4096) -> Problem:
     x = fft.idct(x, norm="ortho", overwrite_x=True)
     y = x @ rng.standard_normal(columns, np.float32) + rng.standard_normal(rows, np.float32)
     return x, y
+
+
+def noisy_targets(x: Any, targets: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    signal = x @ rng.standard_normal((x.shape[1], targets), x.dtype)
+    y = signal / signal.std() + 0.5 * rng.standard_normal(signal.shape)
+    return np.asarray(y[:, 0] if targets == 1 else y)
+
+
+def heavy_tailed(rows: int, columns: int, targets: int, dtype: str, order: Any) -> Problem:
+    """Correlated, uncentred rows of log-normal length, with eigenvalues i^-1.3."""
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((rows, columns), np.float32)
+    x *= np.arange(1, columns + 1, dtype=np.float32) ** -0.65
+    x = fft.idct(x, norm="ortho", overwrite_x=True)
+    x *= rng.lognormal(0, 0.4, (rows, 1)).astype(np.float32)
+    x += rng.standard_normal(columns, np.float32) / np.float32(columns**0.5)
+    x = np.asarray(x, dtype, order)
+    return x, noisy_targets(x, targets, rng)
+
+
+def words(rows: int, columns: int, each: int, targets: int) -> Problem:
+    """Sparse rows that count `each` draws from Zipf's law over shuffled columns."""
+    rng = np.random.default_rng(2)
+    drawn = rng.permutation(columns)[(columns ** rng.random(rows * each)).astype(int)].astype(np.int32)
+    values, starts = np.full(len(drawn), each**-0.5), np.arange(0, len(drawn) + 1, each, np.int32)
+    x = sparse.csr_array((values, drawn, starts), (rows, columns))
+    x.sum_duplicates()
+    return x, noisy_targets(x, targets, rng)

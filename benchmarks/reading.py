@@ -10,12 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Row, race
+from harness import Row, command, comparisons, race
+from problems import DIAMONDS
 
 import stepsize
-
-ROOT = Path(__file__).parents[1]
-DIAMONDS = ROOT / "examples" / "diamonds.csv.gz"
 
 
 def against_pandas(task: str, path: Path, target: str) -> Row:
@@ -28,16 +26,8 @@ def against_pandas(task: str, path: Path, target: str) -> Row:
 
 
 def file_to_screen() -> Row:
-    """Both are fresh processes; ours is the command as Cargo builds it."""
-    subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
-    ours = [
-        ROOT / "target" / "release" / "stepsize",
-        "advise",
-        DIAMONDS,
-        "--target",
-        "price",
-        "--standardize",
-    ]
+    """Both are fresh processes."""
+    ours = [str(command()), "advise", str(DIAMONDS), "--target", "price", "--standardize"]
     theirs = [sys.executable, "-c", "from sklearn.linear_model import SGDRegressor"]
     times = race(
         {
@@ -50,7 +40,7 @@ def file_to_screen() -> Row:
     )
 
 
-def run() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     random = np.random.default_rng(0)
     frames = {
         "diamonds ten times over, with text": (pd.concat([pd.read_csv(DIAMONDS)] * 10), "price"),
@@ -63,3 +53,7 @@ def run() -> Iterator[Row]:
             frame.to_csv(Path(folder, "table.csv"), index=False)
             yield against_pandas(task, Path(folder, "table.csv"), target)
     yield file_to_screen()
+
+
+def table() -> Iterator[list[str]]:
+    return comparisons(rows())

@@ -18,7 +18,7 @@ import problems
 import scipy.linalg
 import scipy.sparse.linalg
 from cyanure.estimators import Regression
-from harness import Row, race
+from harness import Row, comparisons, race
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
@@ -196,7 +196,7 @@ def against_the_machine() -> Iterator[Row]:
     )
 
 
-def run() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     X, y = problems.imdb()
     sparse_peers = ["Ridge lsqr", "Ridge sparse_cg", "SciPy LSQR", "cyanure"]
@@ -216,3 +216,7 @@ def run() -> Iterator[Row]:
     yield from compare("diabetes, 442 x 10", *load_diabetes(return_X_y=True), 0.0, [*DIRECT], 7)
     yield against_kaczmarz_algorithms()
     yield from against_the_machine()
+
+
+def table() -> Iterator[list[str]]:
+    return comparisons(rows())

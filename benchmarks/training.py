@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import problems
 import torch
-from harness import Row, race
+from harness import Row, comparisons, race
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import scale
 
@@ -70,7 +70,7 @@ def against_sgd_regressor(name: str, X: Any, y: Any, lr: float) -> Iterator[Row]
     yield Row(f"one more epoch, {name}", one_epoch(times, "ours"), "SGDRegressor", one_epoch(times, "theirs"))
 
 
-def run() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     X, y = problems.fashion_mnist()
     yield from against_sgd_regressor("Fashion-MNIST", X, y, 1e-4)
     yield from against_sgd_regressor("Fashion-MNIST, column-major", np.asfortranarray(X), y, 1e-4)
@@ -87,3 +87,7 @@ def run() -> Iterator[Row]:
             check_agreement(X, y, ours(X, y, lr, EPOCHS, batch), pytorch_loop(X, y, lr, EPOCHS, batch))
             theirs = race({"loop": partial(pytorch_loop, X, y, lr, EPOCHS, batch)}, 2)["loop"]
             yield Row(f"5 epochs at batch {batch:,}, Fashion-MNIST", times["ours"], "a PyTorch loop", theirs)
+
+
+def table() -> Iterator[list[str]]:
+    return comparisons(rows())
