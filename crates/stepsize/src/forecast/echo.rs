@@ -22,7 +22,7 @@ pub(super) struct Echo {
 impl Echo {
     pub fn new(setting: &Setting, peak_rate: f64) -> Self {
         let (model, distances) = (setting.model, setting.coupling.distances());
-        let (nodes, top) = (model.nodes.len(), distances[0].0[0]);
+        let (nodes, top) = (model.nodes.len(), distances[0][0]);
         let weakened = |(&node, &echo): (&Lanes, &Lanes)| {
             let least =
                 node * -STRONGEST / (setting.rule.settled_variance(peak_rate, node) * setting.noise_share);
@@ -33,10 +33,10 @@ impl Echo {
             top_worths: Vec::new(),
         };
         let trace: f64 = distances[..nodes].iter().map(|moments| moments.sum()).sum();
-        if model.echo[0].0[0] < 0.0 && trace < DOMINANT * top && top < 1.01 * model.top() {
-            echo.by_node[0].0[0] = model.echo[0].0[0];
+        if model.echo[0][0] < 0.0 && trace < DOMINANT * top && top < 1.01 * model.top() {
+            echo.by_node[0][0] = model.echo[0][0];
             echo.top_worths
-                .extend(distances.iter().step_by(nodes).skip(1).map(|distance| distance.0[0] / top));
+                .extend(distances.iter().step_by(nodes).skip(1).map(|distance| distance[0] / top));
         }
         echo
     }

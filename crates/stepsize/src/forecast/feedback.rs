@@ -84,7 +84,7 @@ impl Setting<'_> {
             let open = (settled * self.noise_share)
                 .zip(node, |open, node| if node > 0.0 { open / node } else { 0.0 });
             let margin = Lanes::ONE - open * echo;
-            if !settled.sum().is_finite() || margin.0.iter().any(|&margin| margin <= 0.0) {
+            if !settled.sum().is_finite() || margin.iter().any(|&margin| margin <= 0.0) {
                 return None;
             }
             response.push(open / margin);

@@ -189,7 +189,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
             self.carry_node(k, from, to, block, lift);
         }
         let implicit = (block.length > 1).then_some(self.response.as_slice());
-        if self.echoed.iter().any(|echoed| echoed.0.iter().any(|&factor| factor <= 0.0))
+        if self.echoed.iter().any(|echoed| echoed.iter().any(|&factor| factor <= 0.0))
             || !self.feedback.solve(&self.known, implicit, &mut to.sigma)
         {
             return false;

@@ -3,45 +3,84 @@
 //! All of it is inlined into code that `pulp` compiles for the processor at hand.
 
 use std::array::from_fn;
-use std::ops::{Add, AddAssign, Div, Mul, Sub};
+use std::ops::{Add, AddAssign, Deref, DerefMut, Div, Mul, Sub};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) const WIDTH: usize = 8;
 
+/// A vector type, though no instruction of its own is named: the compiler then keeps the eight numbers
+/// together, where with an array it vectorises across them and runs several times slower.
+#[cfg(target_arch = "x86_64")]
+type Register = std::arch::x86_64::__m512d;
+#[cfg(not(target_arch = "x86_64"))]
+type Register = [f64; WIDTH];
+
 /// One number for each of eight eigenvalues.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-#[repr(align(64))]
-pub(crate) struct Lanes(pub [f64; WIDTH]);
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "[f64; WIDTH]", into = "[f64; WIDTH]")]
+pub(crate) struct Lanes(Register);
+
+impl From<[f64; WIDTH]> for Lanes {
+    fn from(values: [f64; WIDTH]) -> Self {
+        Self::new(values)
+    }
+}
+
+impl From<Lanes> for [f64; WIDTH] {
+    fn from(lanes: Lanes) -> Self {
+        *lanes
+    }
+}
+
+impl Deref for Lanes {
+    type Target = [f64; WIDTH];
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        bytemuck::must_cast_ref(&self.0)
+    }
+}
+
+impl DerefMut for Lanes {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        bytemuck::must_cast_mut(&mut self.0)
+    }
+}
 
 impl Lanes {
-    pub const ZERO: Self = Self([0.0; WIDTH]);
-    pub const ONE: Self = Self([1.0; WIDTH]);
-    pub const FIRST: Self = Self([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
+    pub const ZERO: Self = Self::splat(0.0);
+    pub const ONE: Self = Self::splat(1.0);
+    pub const FIRST: Self = Self::new([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
+
+    #[inline(always)]
+    const fn new(values: [f64; WIDTH]) -> Self {
+        Self(bytemuck::must_cast(values))
+    }
 
     /// Groups values in eights, padding with zeros.
     pub fn pack(values: impl IntoIterator<Item = f64>) -> Vec<Self> {
         let values: Vec<f64> = values.into_iter().collect();
-        values.chunks(WIDTH).map(|chunk| Self(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0)))).collect()
+        values.chunks(WIDTH).map(|chunk| Self::new(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0)))).collect()
     }
 
     #[inline(always)]
-    pub fn splat(value: f64) -> Self {
-        Self([value; WIDTH])
+    pub const fn splat(value: f64) -> Self {
+        Self::new([value; WIDTH])
     }
 
     #[inline(always)]
     pub fn zip(mut self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
         for i in 0..WIDTH {
-            self.0[i] = combine(self.0[i], other.0[i]);
+            self[i] = combine(self[i], other[i]);
         }
         self
     }
 
     #[inline(always)]
     pub fn sum(self) -> f64 {
-        let [a, b, c, d, e, f, g, h] = self.0;
+        let [a, b, c, d, e, f, g, h] = *self;
         ((a + e) + (c + g)) + ((b + f) + (d + h))
     }
 

@@ -44,7 +44,7 @@ impl Forms {
         };
         let mut sum = Lanes::ZERO;
         for (i, row) in form.chunks_exact(left.len()).enumerate() {
-            sum += Lanes::dot(row, left) * left[i / WIDTH].0[i % WIDTH];
+            sum += Lanes::dot(row, left) * left[i / WIDTH][i % WIDTH];
         }
         sum.sum()
     }
@@ -90,7 +90,7 @@ pub(crate) struct Model {
 impl Model {
     /// The largest eigenvalue.
     pub fn top(&self) -> f64 {
-        self.nodes[0].0[0]
+        self.nodes[0][0]
     }
 
     /// Twice the loss of the mean (`doubled_loss`), as squared residuals in each channel.

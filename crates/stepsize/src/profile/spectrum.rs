@@ -185,7 +185,7 @@ impl Profile {
         let bias = Bias::new(&atoms, 0.5 * noise, Some((size - values.len()) as f64));
         let mut model = gaussian_model(bias, &nodes.0, &coarse.0, Coupling::new(&by_node, drive));
         if lone {
-            (model.echo[0].0[0], model.mean_gradient[0][2].0[0]) = (-top * top, top * top);
+            (model.echo[0][0], model.mean_gradient[0][2][0]) = (-top * top, top * top);
         }
         Ok(Self::gaussian(model, &modes, size as u64))
     }
