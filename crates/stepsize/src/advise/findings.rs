@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rate::tune;
-use super::search::ROUGH;
+use super::rate::{Effort, tune};
 use super::snippets::rounded;
 use crate::profile::Fit;
 use crate::profile::table::{ColumnSize, HeavyRow};
@@ -91,7 +90,7 @@ pub(super) fn find(profile: &Profile, plan: &Plan, forecast: &Forecast) -> Resul
     let sampling = if plan.sampling == Sampling::RowNorm { Sampling::Iid } else { plan.sampling };
     let tuned = |fit: &Fit, plan: &Plan| -> Result<f64> {
         let plan = Plan { batch: plan.batch.min(fit.overview.rows.unwrap_or(1)), sampling, ..plan.clone() };
-        Ok(share(fit, tune(fit, &plan, Objective::Loss, None, ROUGH)?.excess))
+        Ok(share(fit, tune(fit, &plan, Objective::Loss, None, Effort::ROUGH)?.excess))
     };
     let gain = |mended: &Fit| -> Result<Gain> {
         let (max_lr, excess) = ([limit, mended.limit(&single)?], [excess, tuned(mended, plan)?]);

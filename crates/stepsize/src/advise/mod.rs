@@ -188,7 +188,7 @@ impl Profile {
         let curve = fit.forecast(&plan)?;
         let (findings, (critical_batch, snippets)) = rayon::join(
             || findings::find(self, &budgeted, &curve),
-            || (questions::critical_batch(fit, &plan), snippets::write(self, &plan)),
+            || rayon::join(|| questions::critical_batch(fit, &plan), || snippets::write(self, &plan)),
         );
         Ok(Advice {
             max_lr: fit.safe_limit(&plan)?,
@@ -206,6 +206,6 @@ impl Profile {
     /// The `lr` that gives a plan its lowest objective, at most 0.99 of the limit. The plan's own
     /// `lr` is ignored.
     pub fn best_lr(&self, plan: &Plan, objective: Objective) -> Result<f64> {
-        Ok(rate::tune(&self.fit, plan, objective, None, 0.25 * search::FINE)?.plan.lr)
+        Ok(rate::tune(&self.fit, plan, objective, None, rate::Effort::within(0.005))?.plan.lr)
     }
 }

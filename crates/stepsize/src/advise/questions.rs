@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::rate::{HEADROOM, Tuned, tune};
-use super::search::{FINE, ROUGH, batch_sizes};
+use super::rate::{Effort, HEADROOM, Tuned, tune};
+use super::search::batch_sizes;
 use crate::error::require;
 use crate::profile::Fit;
 use crate::{Error, MAX_STEPS, Objective, Plan, Profile, Result, Sampling};
@@ -109,7 +109,7 @@ pub(super) fn critical_batch(fit: &Fit, plan: &Plan) -> Result<f64> {
     let rows = plan.timeline(fit.overview.rows)?.steps.saturating_mul(plan.batch).min(MAX_STEPS);
     let plain =
         Plan { schedule: crate::Schedule::Linear, sampling: plan.sampling, ..Plan::new(1.0, 1, rows) };
-    let target = match tune(fit, &plain, Objective::Loss, None, ROUGH) {
+    let target = match tune(fit, &plain, Objective::Loss, None, Effort::ROUGH) {
         Err(Error::NotCovered(_) | Error::Horizon { .. }) => fit.excess(plan, Objective::Loss)?,
         tuned => tuned?.excess,
     };
@@ -144,7 +144,7 @@ impl Profile {
             let plan = with_steps(plan, steps);
             let tuned = match keep_lr {
                 true => Tuned { excess: fit.excess(&plan, Objective::Loss)?, plan },
-                false => tune(fit, &plan, Objective::Loss, guess, 0.5 * ROUGH)?,
+                false => tune(fit, &plan, Objective::Loss, guess, Effort::within(0.06))?,
             };
             (guess, last) = (Some(tuned.plan.lr), best + tuned.excess);
             Ok((last <= loss).then_some(tuned.plan))
@@ -175,7 +175,7 @@ impl Profile {
         let loss = match loss {
             Some(loss) => loss,
             None => {
-                let excess = tune(fit, &plan, Objective::Loss, None, FINE)?.excess;
+                let excess = tune(fit, &plan, Objective::Loss, None, Effort::FINE)?.excess;
                 let request = Request { objective: Objective::Loss, ..request.clone() };
                 overview.best_loss + excess + request.allowance(fit, excess)
             }
@@ -187,7 +187,8 @@ impl Profile {
             let (lr, rows) = (reached.map(|plan| plan.lr), steps.map(|steps| steps as f64 * batch as f64));
             Ok(BatchRow { batch, max_lr: fit.safe_limit(&plan)?, lr, steps, rows, efficiency: None })
         };
-        let mut rows = batch_sizes(fit, 2).into_par_iter().map(row).collect::<Result<Vec<_>>>()?;
+        let mut rows =
+            batch_sizes(fit, 2).into_par_iter().with_max_len(1).map(row).collect::<Result<Vec<_>>>()?;
         let fewest = rows.iter().filter_map(|row| row.rows).fold(f64::INFINITY, f64::min);
         rows.iter_mut().for_each(|row| row.efficiency = row.rows.map(|rows| fewest / rows));
         let halving = |pair: &[BatchRow]| {

@@ -2,14 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::rate::{HEADROOM, Tuned, tune};
+use super::rate::{Effort, HEADROOM, Tuned, tune};
 use super::{Choice, Request};
 use crate::profile::Fit;
 use crate::{Averaging, Error, Plan, Result, Schedule};
 
-/// The precision of rates, on a log axis: while comparing plans, and for the one that is advised.
-pub(super) const ROUGH: f64 = 0.12;
-pub(super) const FINE: f64 = 0.02;
+/// A gain below this share of the slack changes no choice.
+const NEGLIGIBLE: f64 = 0.05;
+
+const MOST_ROUNDS: usize = 24;
 
 /// The largest batch tried where there are no rows to bound it.
 const LARGEST_BATCH: u64 = 1 << 16;
@@ -29,6 +30,9 @@ pub(super) fn batch_sizes(fit: &Fit, ratio: u64) -> Vec<u64> {
     powers.take_while(|&batch| batch < most).chain([most]).collect()
 }
 
+/// A plan, and a guess at its best rate.
+type Guessed = (Plan, Option<f64>);
+
 pub(super) struct Search<'a> {
     pub fit: &'a Fit,
     pub request: &'a Request,
@@ -42,30 +46,25 @@ impl Search<'_> {
         let batches = request.batch.map_or_else(|| batch_sizes(self.fit, 4), |batch| vec![batch]);
         let momenta: &[f64] = if request.chooses(&request.momentum) { &[0.0, 0.9] } else { &[base.momentum] };
         let starts = batches.iter().flat_map(|&batch| momenta.iter().map(move |&momentum| (batch, momentum)));
-        let mut seen = self.tune_all(
-            starts.map(|(batch, momentum)| (Plan { batch, momentum, ..base.clone() }, None)).collect(),
-        )?;
-
-        // Vary one choice at a time, around both the lowest loss and the plan that is preferred.
-        for _ in 0..8 {
-            let mut fresh: Vec<(Plan, Option<f64>)> = Vec::new();
-            for centre in [lowest(&seen), self.preferred(&seen)] {
-                for plan in self.neighbours(&centre.plan) {
-                    let same = |other: &Plan| Plan { lr: plan.lr, ..other.clone() } == plan;
-                    if !seen.iter().any(|old| same(&old.plan)) && !fresh.iter().any(|new| same(&new.0)) {
-                        let scale = plan.batch as f64 / centre.plan.batch as f64 * (1.0 - plan.momentum)
-                            / (1.0 - centre.plan.momentum);
-                        fresh.push((plan, Some(centre.plan.lr * scale)));
-                    }
-                }
+        let starts = starts.map(|(batch, momentum)| (Plan { batch, momentum, ..base.clone() }, None));
+        let (mut seen, refusal) = self.tune_all(starts.collect(), None)?;
+        if let Some(refusal) = refusal.filter(|_| seen.is_empty()) {
+            return Err(refusal);
+        }
+        let mut tried: Vec<Plan> = seen.iter().map(|tuned| Plan { lr: 1.0, ..tuned.plan.clone() }).collect();
+        // Vary one choice at a time. Shapes are many, so they wait until the batch and momentum hold still.
+        for _ in 0..MOST_ROUNDS {
+            let mut fresh = self.untried(&seen, &mut tried, Self::other_sizes);
+            if fresh.is_empty() {
+                fresh = self.untried(&seen, &mut tried, Self::other_shapes);
             }
             if fresh.is_empty() {
                 break;
             }
-            seen.extend(self.tune_all(fresh)?);
+            seen.extend(self.tune_all(fresh, Some(lowest(&seen).excess))?.0);
         }
         let chosen = &self.preferred(&seen).plan;
-        let best = self.calmed(tune(self.fit, chosen, request.objective, Some(chosen.lr), FINE)?)?;
+        let best = self.calmed(tune(self.fit, chosen, request.objective, Some(chosen.lr), Effort::FINE)?)?;
         Ok(if request.free_form { self.free_form(best)? } else { best.plan })
     }
 
@@ -84,10 +83,16 @@ impl Search<'_> {
         Ok(best)
     }
 
-    /// Tunes each plan from its guess. Plans that cannot be run are left out, unless all are such.
-    fn tune_all(&self, plans: Vec<(Plan, Option<f64>)>) -> Result<Vec<Tuned>> {
-        let tuned =
-            plans.par_iter().map(|(plan, guess)| tune(self.fit, plan, self.request.objective, *guess, ROUGH));
+    /// Tunes each plan from its guess, as far as it might come within the slack of the `lowest` excess
+    /// so far. Plans that cannot be run are left out, and the first refusal is returned.
+    fn tune_all(&self, plans: Vec<Guessed>, lowest: Option<f64>) -> Result<(Vec<Tuned>, Option<Error>)> {
+        let allowance = self.request.allowance(self.fit, lowest.unwrap_or(0.0));
+        let bar = lowest.map_or(f64::INFINITY, |lowest| lowest + allowance);
+        let effort = Effort { negligible: NEGLIGIBLE * allowance, bar, ..Effort::ROUGH };
+        let tuned = plans
+            .par_iter()
+            .with_max_len(1)
+            .map(|(plan, guess)| tune(self.fit, plan, self.request.objective, *guess, effort));
         let (mut good, mut refusal) = (Vec::new(), None);
         for result in tuned.collect::<Vec<_>>() {
             match result {
@@ -96,11 +101,34 @@ impl Search<'_> {
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
-        let is_first_round = plans.iter().all(|plan| plan.1.is_none());
-        refusal.filter(|_| good.is_empty() && is_first_round).map_or(Ok(good), Err)
+        Ok((good, refusal))
     }
 
-    fn neighbours(&self, plan: &Plan) -> Vec<Plan> {
+    /// The new `neighbours` of the preferred plan, and of the lowest while lowering it can matter.
+    fn untried(
+        &self,
+        seen: &[Tuned],
+        tried: &mut Vec<Plan>,
+        neighbours: fn(&Self, &Plan) -> Vec<Plan>,
+    ) -> Vec<Guessed> {
+        let best = Some(lowest(seen))
+            .filter(|best| best.excess > 2.0 * NEGLIGIBLE * self.request.allowance(self.fit, best.excess));
+        let mut fresh = Vec::new();
+        for Tuned { plan: centre, .. } in best.into_iter().chain([self.preferred(seen)]) {
+            for plan in neighbours(self, &Plan { lr: 1.0, ..centre.clone() }) {
+                if !tried.contains(&plan) {
+                    let scale = plan.batch as f64 / centre.batch as f64 * (1.0 - plan.momentum)
+                        / (1.0 - centre.momentum);
+                    tried.push(plan.clone());
+                    fresh.push((plan, Some(centre.lr * scale)));
+                }
+            }
+        }
+        fresh
+    }
+
+    /// The plan at the next batch sizes and momenta.
+    fn other_sizes(&self, plan: &Plan) -> Vec<Plan> {
         let (request, mut plans) = (self.request, Vec::new());
         if request.batch.is_none() {
             let sizes = batch_sizes(self.fit, 2);
@@ -110,6 +138,12 @@ impl Search<'_> {
             let momenta = beside(&MOMENTA, &plan.momentum).chain([0.0]);
             plans.extend(momenta.map(|momentum| Plan { momentum, ..plan.clone() }));
         }
+        plans
+    }
+
+    /// The plan with each schedule and averaging.
+    fn other_shapes(&self, plan: &Plan) -> Vec<Plan> {
+        let (request, mut plans) = (self.request, Vec::new());
         let wsd = |decay| Schedule::WarmupStableDecay { warmup: 0.0, decay };
         let schedules = match &request.schedule {
             Some(given) => vec![given.clone()],

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rate::tune;
-use super::search::FINE;
+use super::rate::{Effort, tune};
 use crate::profile::table::Table;
 use crate::{Averaging, Objective, Plan, Profile, Result, Sampling, Schedule};
 
@@ -36,9 +35,9 @@ pub(super) fn write(profile: &Profile, plan: &Plan) -> Result<Option<Snippets>> 
     let single =
         Plan { steps: Some((epochs * rows as f64) as u64), epochs: Some(epochs), ..Plan::new(1.0, 1, 1) };
     let attempt = |averaging| {
-        tune(&profile.fit, &Plan { averaging, ..single.clone() }, Objective::Loss, None, 2.0 * FINE)
+        tune(&profile.fit, &Plan { averaging, ..single.clone() }, Objective::Loss, None, Effort::within(0.04))
     };
-    let sklearn_plan = match (attempt(Averaging::None), attempt(Averaging::Tail(0.5))) {
+    let sklearn_plan = match rayon::join(|| attempt(Averaging::None), || attempt(Averaging::Tail(0.5))) {
         (Ok(plain), Ok(averaged)) => {
             Some(if averaged.excess < 0.9 * plain.excess { averaged } else { plain })
         }

@@ -35,8 +35,7 @@ impl Echo {
         let trace: f64 = distances[..nodes].iter().map(|moments| moments.sum()).sum();
         if model.echo[0][0] < 0.0 && trace < DOMINANT * top && top < 1.01 * model.top() {
             echo.by_node[0][0] = model.echo[0][0];
-            echo.top_worths
-                .extend(distances.iter().step_by(nodes).skip(1).map(|distance| distance[0] / top));
+            echo.top_worths.extend(distances.iter().step_by(nodes).skip(1).map(|distance| distance[0] / top));
         }
         echo
     }

@@ -107,10 +107,10 @@ impl Fit {
     }
 
     /// One reading at each stop, or at the end alone, as far as the run gets.
-    fn readings(&self, plan: &Plan, stops: Option<&[u64]>, pace: f64) -> Result<Vec<Reading>> {
+    fn readings(&self, plan: &Plan, stops: Option<&[u64]>, pace: f64, limit: f64) -> Result<Vec<Reading>> {
         let timeline = plan.timeline(self.overview.rows)?;
         let setting = self.setting(plan)?;
-        let limit = setting.limit(4);
+
         let walk = pacing::walk(setting, timeline, stops.unwrap_or(&[timeline.steps]), pace, limit);
         let time = walk.time / (1.0 - plan.momentum);
         let finished = walk.readings.len() == stops.map_or(1, <[u64]>::len);
@@ -130,16 +130,28 @@ impl Fit {
 
     /// The final value of the objective above its least, fast and to about 1%; infinite on a blow-up.
     pub(crate) fn excess(&self, plan: &Plan, objective: Objective) -> Result<f64> {
+        self.excess_by_rate(plan, objective)?(plan.lr)
+    }
+
+    /// The same as a function of the plan's `lr`.
+    pub(crate) fn excess_by_rate(
+        &self,
+        plan: &Plan,
+        objective: Objective,
+    ) -> Result<impl Fn(f64) -> Result<f64>> {
+        if objective == Objective::ErrorNorm && self.model.bias.distance_floor.is_none() {
+            return Err(Error::NotCovered("the error norm of wide or numerically singular data".into()));
+        }
         let pace = if self.overview.method == ProfileMethod::Gaussian { PACE } else { SEARCH_PACE };
-        let Some(&last) = self.readings(plan, None, pace)?.first() else { return Ok(f64::INFINITY) };
-        let excess = match (objective, self.model.bias.distance_floor) {
-            (Objective::Loss, _) => self.frozen_loss() + last.bias + last.noise,
-            (Objective::ErrorNorm, Some(_)) => last.distance,
-            (Objective::ErrorNorm, None) => {
-                return Err(Error::NotCovered("the error norm of wide or numerically singular data".into()));
-            }
-        };
-        Ok(if excess.is_nan() { f64::INFINITY } else { excess })
+        let limit = self.setting(plan)?.limit(4);
+        Ok(move |lr| {
+            let readings = self.readings(&Plan { lr, ..plan.clone() }, None, pace, limit)?;
+            let excess = readings.first().map(|last| match objective {
+                Objective::Loss => self.frozen_loss() + last.bias + last.noise,
+                Objective::ErrorNorm => last.distance,
+            });
+            Ok(excess.filter(|excess| !excess.is_nan()).unwrap_or(f64::INFINITY))
+        })
     }
 
     /// The same for the loss of a run without gradient noise.
@@ -164,11 +176,12 @@ impl Fit {
             ProfileMethod::Gaussian => EXACT_PACE,
             _ => PACE,
         };
-        let readings = self.readings(plan, Some(&steps), pace)?;
+        let max_lr = self.limit(plan)?;
+        let readings = self.readings(plan, Some(&steps), pace, max_lr)?;
         let series =
             |value: &dyn Fn(&Reading) -> f64| Curve::new(steps.clone(), readings.iter().map(value).collect());
         let curve = series(&|at| self.model.bias.floor + at.bias + at.noise);
-        let max_lr = self.limit(plan)?;
+
         Ok(Forecast {
             bias: series(&|at| self.frozen_loss() + at.bias).loss,
             noise: series(&|at| at.noise).loss,

@@ -62,7 +62,10 @@ impl Lanes {
     /// Groups values in eights, padding with zeros.
     pub fn pack(values: impl IntoIterator<Item = f64>) -> Vec<Self> {
         let values: Vec<f64> = values.into_iter().collect();
-        values.chunks(WIDTH).map(|chunk| Self::new(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0)))).collect()
+        values
+            .chunks(WIDTH)
+            .map(|chunk| Self::new(from_fn(|i| chunk.get(i).copied().unwrap_or(0.0))))
+            .collect()
     }
 
     #[inline(always)]

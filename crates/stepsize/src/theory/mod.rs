@@ -14,8 +14,8 @@ pub use rows::{BatchRates, batch_rates, demmel_number, kaczmarz_rate};
 pub use rules::Ranks;
 pub use units::{Trial, UnitCheck, Units, check_units};
 
-use crate::error::require;
 use crate::Result;
+use crate::error::require;
 
 /// The largest of some eigenvalues, which must be those of a second moment that is not zero.
 fn top_eigenvalue(eigenvalues: &[f64]) -> Result<f64> {
