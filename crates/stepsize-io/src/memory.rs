@@ -23,22 +23,6 @@ pub(crate) fn check_fits(what: &str, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// Zeros for the whole matrix. Huge pages, where the system grants them on request, make their
-/// first touch several times faster.
-pub(crate) fn zeros(length: usize) -> Vec<f64> {
-    #[allow(unused_mut)]
-    let mut zeros = vec![0.0; length];
-    #[cfg(target_os = "linux")]
-    {
-        const HUGE_PAGE: usize = 2 << 20;
-        let skipped = zeros.as_ptr().align_offset(HUGE_PAGE).min(length);
-        let aligned = &mut zeros[skipped..];
-        // SAFETY: the range lies within the vector, and this advice changes none of its content.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), size_of_val(aligned), libc::MADV_HUGEPAGE) };
-    }
-    zeros
-}
-
 /// Under `ulimit -v`, stops glibc from reserving 64 MB of addresses for each thread.
 /// Call it before any thread starts.
 pub fn economise_address_space() {

@@ -22,7 +22,7 @@ pub use advise::{
     Advice, BatchRow, BatchTable, Cause, Choice, Finding, Gain, Names, Reach, Request, Snippets, Transfer,
 };
 pub use curve::Curve;
-pub use data::{Coefficients, Data, Matrix, Options, Storage};
+pub use data::{Coefficients, Data, Matrix, Options, Storage, large_zeros};
 pub use error::{Error, Result};
 pub use float::Float;
 pub use forecast::{Forecast, Objective};

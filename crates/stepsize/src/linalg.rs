@@ -168,6 +168,18 @@ pub(crate) fn scale_rows(matrix: &mut Mat<f64>, factors: &[f64]) {
     }
 }
 
+/// A copy with each row multiplied by its factor.
+pub(crate) fn scaled_rows(matrix: MatRef<f64>, factors: &[f64]) -> Mat<f64> {
+    let mut scaled = matrix.to_owned();
+    scale_rows(&mut scaled, factors);
+    scaled
+}
+
+/// One column of a view of a [`Mat`].
+pub(crate) fn column(matrix: MatRef<'_, f64>, j: usize) -> &[f64] {
+    matrix.col(j).try_as_col_major().expect("the columns of a Mat are contiguous").as_slice()
+}
+
 fn no_singular_values<E>(_: E) -> Error {
     Error::Invalid("the singular values did not converge; rescale the data".into())
 }

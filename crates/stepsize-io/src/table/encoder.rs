@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use stepsize::Result;
+use stepsize::{Result, large_zeros};
 
 use super::choose::find_named;
 use super::judge::stray_word;
 use super::{Block, Feature, Mode, has_all, word_index};
 use crate::chunk::{Chunk, Sink};
-use crate::memory;
+
 use crate::message::{quoted, refuse};
 
 /// One-hot matrices at least this wide are stored sparse, if they are mostly zeros.
@@ -211,7 +211,7 @@ impl Encoder {
         }
         let counts: Vec<usize> = blocks.iter().map(|block| self.kept(block).count()).collect();
         let rows = counts.iter().sum();
-        let mut all = Chunk { rows, values: memory::zeros(rows * self.width), ..sink.chunk };
+        let mut all = Chunk { rows, values: large_zeros(rows * self.width), ..sink.chunk };
         let mut rest = &mut all.values[..];
         let shares: Vec<_> =
             counts.iter().filter_map(|count| rest.split_off_mut(..count * self.width)).collect();

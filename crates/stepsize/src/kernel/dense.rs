@@ -56,6 +56,31 @@ fn widen<S: Simd, X: Float, T: Float>(values: &[X]) -> T::Vector<S> {
     vector[0]
 }
 
+/// `N` stretches of `len` values, `stride` apart.
+#[inline(always)]
+pub(crate) fn stretches<T, const N: usize>(values: &[T], stride: usize, len: usize) -> [&[T]; N] {
+    let mut parts = [&values[..0]; N];
+    for n in 0..N {
+        parts[n] = &values[n * stride..][..len];
+    }
+    parts
+}
+
+/// The same, to be written.
+#[inline(always)]
+pub(crate) fn stretches_mut<T, const N: usize>(
+    mut values: &mut [T],
+    stride: usize,
+    len: usize,
+) -> [&mut [T]; N] {
+    let mut parts = [(); N].map(|()| Default::default());
+    for n in 0..N {
+        let (part, rest) = values.split_at_mut(stride.min(values.len()));
+        (parts[n], values) = (&mut part[..len], rest);
+    }
+    parts
+}
+
 /// `row · weights` for each row.
 #[inline(always)]
 pub(crate) fn dots<S: Simd, X: Float, T: Float, const R: usize>(

@@ -1,16 +1,23 @@
 //! Prefetching, which lets arithmetic on one block overlap the wait for the next.
 
+use crate::Data;
+
 /// Starts to fetch the cache line of `values[index]`, which need not exist.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    prefetch_at(values.as_ptr().wrapping_add(index));
+}
+
+#[inline(always)]
+pub(super) fn prefetch_at<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE, and a prefetch is a hint that never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (values, index);
+    let _ = address;
 }
 
 /// Starts to fetch all of `values`.
@@ -18,6 +25,15 @@ pub(crate) fn prefetch<T>(values: &[T], index: usize) {
 pub(crate) fn prefetch_all<T>(values: &[T]) {
     let line = 64 / size_of::<T>();
     (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
+}
+
+impl Data<'_> {
+    /// Starts to fetch the targets of a row, which need not exist.
+    #[inline(always)]
+    pub(crate) fn prefetch_targets(&self, row: usize) {
+        prefetch(self.y, row * self.targets);
+        prefetch(self.y, (row + 1) * self.targets - 1);
+    }
 }
 
 /// What a loop calls at each turn.

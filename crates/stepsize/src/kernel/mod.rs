@@ -9,11 +9,14 @@ pub(crate) mod lanes;
 mod sparse;
 mod tile;
 
-pub(crate) use dense::{add_rows, add_rows_fetching, dots, dots_fetching, write_scaled};
+pub(crate) use dense::{
+    add_rows, add_rows_fetching, dots, dots_fetching, stretches, stretches_mut, write_scaled,
+};
 pub(crate) use fetch::{Cursor, Fetch, prefetch, prefetch_all};
 
 pub(crate) use aligned::{Aligned, LINE};
-pub(crate) use sparse::{SparseRows, Upcoming, sparse_add, sparse_dot};
+use fetch::prefetch_at;
+pub(crate) use sparse::{SparseRows, Upcoming};
 pub(crate) use tile::{Strided, multiply_add};
 
 /// The best instruction set of this machine.

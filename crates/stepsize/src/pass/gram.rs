@@ -42,6 +42,13 @@ impl Gram {
         }))
     }
 
+    /// The relative error of a `covariance`. The variances are known exactly, so they show the precision
+    /// in which the source multiplied.
+    pub(crate) fn observed_precision(covariance: &Mat<f64>, stats: &ColumnStats) -> f64 {
+        let errors = (0..stats.columns()).map(|j| (covariance[(j, j)] / stats.x.variance(j) - 1.0).abs());
+        errors.filter(|error| error.is_finite()).fold(f64::EPSILON, f64::max)
+    }
+
     /// The relative rounding error of the products on this matrix.
     pub(crate) fn precision(x: Matrix) -> f64 {
         match x {

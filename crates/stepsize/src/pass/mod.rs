@@ -10,6 +10,7 @@ mod product;
 mod residuals;
 mod sample;
 mod scaling;
+mod sparse_product;
 mod stage;
 #[cfg(test)]
 mod tests;

@@ -99,10 +99,9 @@ impl PowerSums<'_> {
     ) {
         let mut columns: Vec<[f64; 4]> = self.origin.iter().map(|&origin| [origin, 0.0, 0.0, 0.0]).collect();
         for (i, weight) in (0..rows).map(|i| (i, weight(i))).filter(|&(_, weight)| weight > 0.0) {
-            let (indices, values) = x.row(i);
-            for (&j, &value) in indices.iter().zip(values) {
-                let [origin, present, sum, squares] = &mut columns[j as usize];
-                let gap = value.into() - *origin;
+            for (j, value) in x.row(i).entries() {
+                let [origin, present, sum, squares] = &mut columns[j];
+                let gap = value - *origin;
                 *present += weight;
                 *sum += weight * gap;
                 *squares += weight * gap * gap;

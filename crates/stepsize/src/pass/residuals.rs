@@ -4,9 +4,11 @@ use std::array::from_fn;
 
 use pulp::Simd;
 
+use super::predict::interleave;
 use super::{Product, ProductSum};
 use crate::kernel::{
-    Aligned, Cursor, Fetch, LINE, Strided, add_rows_fetching, dots_fetching, multiply_add, with_simd,
+    Aligned, Cursor, Fetch, LINE, Strided, add_rows_fetching, dots_fetching, multiply_add, stretches,
+    stretches_mut, with_simd,
 };
 use crate::{Data, Float};
 
@@ -59,17 +61,14 @@ impl<'a, T: Float> Residuals<'a, T> {
             has_target: product.target.iter().map(|target| f64::from(target.is_some())).collect(),
             unflushed: 0,
         };
-        let (column_step, model_step) = residuals.steps();
-        for (j, line) in product.coef.chunks_exact(models.max(1)).enumerate() {
-            for (k, &w) in line.iter().enumerate() {
-                residuals.coef[j * column_step + k * model_step] = T::from_f64(w);
+        if few {
+            for (line, coef) in residuals.coef.chunks_exact_mut(stride).zip(product.coef.chunks(1)) {
+                interleave(coef, &mut line[..columns], 1);
             }
+        } else {
+            interleave(&product.coef, &mut residuals.coef, stride);
         }
         residuals
-    }
-
-    fn steps(&self) -> (usize, usize) {
-        if self.few { (1, self.stride) } else { (self.stride, 1) }
     }
 
     /// Adds a block, of which `x` is the features.
@@ -87,13 +86,12 @@ impl<'a, T: Float> Residuals<'a, T> {
 
     /// Moves the gradients so far into `sum`.
     pub(super) fn flush(&mut self, sum: &mut ProductSum) {
-        let ((column_step, model_step), gradient) = (self.steps(), &mut *self.gradient);
-        for (j, line) in sum.gradient.chunks_exact_mut(self.targets.len().max(1)).enumerate() {
-            for (k, total) in line.iter_mut().enumerate() {
-                *total += gradient[j * column_step + k * model_step].into();
-            }
+        let (column_step, model_step) = if self.few { (1, self.stride) } else { (self.stride, 1) };
+        for (k, totals) in sum.gradient.iter_mut().enumerate() {
+            let parts = self.gradient[k * model_step..].iter().step_by(column_step);
+            totals.iter_mut().zip(parts).for_each(|(total, &part)| *total += part.into());
         }
-        gradient.fill(T::default());
+        self.gradient.fill(T::default());
         self.unflushed = 0;
     }
 
@@ -129,8 +127,8 @@ impl<'a, T: Float> Residuals<'a, T> {
     ) {
         let by_rows = x.lies_by_rows();
         let lines = if by_rows { x } else { x.transposed() };
-        let coef: [&[T]; M] = from_fn(|m| &self.coef[(first + m) * self.stride..][..x.depth]);
-        let mut outputs = stretches::<T, M>(&mut self.outputs, self.block_rows, x.rows);
+        let coef: [&[T]; M] = stretches(&self.coef[first * self.stride..], self.stride, x.depth);
+        let mut outputs = stretches_mut::<T, M>(&mut self.outputs, self.block_rows, x.rows);
         outputs.iter_mut().for_each(|outputs| outputs.fill(T::default()));
         match by_rows {
             true => add_dots(simd, lines, coef, &mut outputs, fetch),
@@ -148,7 +146,7 @@ impl<'a, T: Float> Residuals<'a, T> {
         }
         if !self.gradient.is_empty() {
             let mut gradients =
-                stretches::<T, M>(&mut self.gradient[first * self.stride..], self.stride, x.depth);
+                stretches_mut::<T, M>(&mut self.gradient[first * self.stride..], self.stride, x.depth);
             let outputs = from_fn(|m| &*outputs[m]);
             match by_rows {
                 true => add_lines(simd, lines, outputs, &mut gradients, fetch),
@@ -236,15 +234,8 @@ fn weigh<T: Float>(outputs: &mut [T], row: impl Fn(usize) -> (f64, f64)) -> (f64
 
 /// `R` lines from `first`, of a matrix whose lines are contiguous.
 #[inline(always)]
-fn group<'a, T, const R: usize>(lines: Strided<'a, T>, first: usize) -> [&'a [T]; R] {
-    from_fn(|r| &lines.values[(first + r) * lines.row..][..lines.depth])
-}
-
-/// `M` stretches of `len` values, `stride` apart.
-#[inline(always)]
-fn stretches<T, const M: usize>(values: &mut [T], stride: usize, len: usize) -> [&mut [T]; M] {
-    let mut parts = values.chunks_mut(stride);
-    from_fn(|_| &mut parts.next().unwrap_or_default()[..len])
+fn group<T, const R: usize>(lines: Strided<'_, T>, first: usize) -> [&[T]; R] {
+    stretches(&lines.values[first * lines.row..], lines.row, lines.depth)
 }
 
 /// `out += lines · vector`, for `M` vectors.

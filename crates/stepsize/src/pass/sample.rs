@@ -86,7 +86,7 @@ impl Sampler {
 
     fn scores<T: Float>(&self, x: &Storage<T>, chunk: &Data) -> Vec<f64> {
         let Product { coef, intercept, target } = &self.models;
-        let coef: Vec<T> = coef.iter().map(|&w| T::from_f64(w)).collect();
+
         let height =
             if chunk.x.is_sparse() { x.rows.max(1) } else { ((BLOCK_VALUES - 1) / x.columns).clamp(1, 4096) };
         let (mut scores, mut outputs) =
@@ -94,13 +94,7 @@ impl Sampler {
         for start in (0..x.rows).step_by(height) {
             let rows = start..x.rows.min(start + height);
             let lengths = squared_norms(&chunk.slice(rows.clone()), &self.metric, 0.0);
-            if !intercept.is_empty() {
-                x.slice(rows.clone()).times(
-                    &coef,
-                    intercept.len(),
-                    &mut outputs[..rows.len() * intercept.len()],
-                );
-            }
+            x.slice(rows.clone()).times(coef, &mut outputs[..rows.len() * intercept.len()]);
             scores.extend(rows.zip(lengths).map(|(i, length)| {
                 let (mut reach, mut misfit) = (0.0, 0.0);
                 for (k, &output) in
@@ -174,7 +168,7 @@ impl Sample {
     pub fn outputs(&self, Product { coef, intercept, .. }: &Product) -> Result<Mat<f64>> {
         let (rows, width) = (self.rows.len(), intercept.len());
         let mut out = vec![0.0; rows * width];
-        with_storage!(self.x()?, x => x.times(coef, width, &mut out));
+        with_storage!(self.x()?, x => x.times(coef, &mut out));
         Ok(Mat::from_fn(rows, width, |i, k| out[i * width + k] + intercept[k]))
     }
 

@@ -1,7 +1,7 @@
 //! Copies of a few rows, shifted and scaled, from any layout into the one that a kernel wants.
 
 use crate::data::{Layout, with_storage};
-use crate::kernel::{prefetch_all, with_simd, write_scaled};
+use crate::kernel::{LINE, prefetch, prefetch_all, stretches, with_simd, write_scaled};
 use crate::{Data, Float, Storage};
 
 /// Writes rows as (value − shift) · scale, in panels of `panel` columns by `depth` rows, each row-major.
@@ -12,6 +12,7 @@ pub(crate) struct Stage<'a> {
     pub(crate) scale: &'a [f64],
     /// If given, each row is also multiplied by √(weight / unit_weight).
     pub(crate) unit_weight: Option<f64>,
+    /// Whole cache lines of f64, or else all of the columns.
     pub(crate) panel: usize,
     pub(crate) depth: usize,
 }
@@ -55,6 +56,28 @@ impl Stage<'_> {
         }
     }
 
+    /// A cache line of columns from `j`, so that each line of `out` is written at once.
+    #[inline(always)]
+    fn write_columns<T: Float, U: Float>(
+        &self,
+        j: usize,
+        columns: [&[T]; LINE],
+        rows: &[usize],
+        roots: &[f64],
+        out: &mut [U],
+    ) {
+        let (out, shift, scale) =
+            (&mut out[self.place(j)..], &self.shift[j..j + LINE], &self.scale[j..j + LINE]);
+        for (k, (&row, &root)) in rows.iter().zip(roots).enumerate() {
+            prefetch(columns[k % LINE], row + rows.len());
+            let mut values = [T::default(); LINE];
+            for (value, column) in values.iter_mut().zip(columns) {
+                *value = column[row];
+            }
+            write_scaled(&values, shift, scale, root, &mut out[k * self.panel..]);
+        }
+    }
+
     fn write_features<T: Float, U: Float>(
         &self,
         x: &Storage<T>,
@@ -64,9 +87,13 @@ impl Stage<'_> {
     ) {
         let columns = x.columns;
         if let Layout::ColumnMajor { stride } = x.layout {
-            for j in 0..columns {
-                let column = &x.values[j * stride..][..x.rows];
-                self.write_column(j, rows, roots, out, |row| column[row].into());
+            let column = |j: usize| &x.values[j * stride..][..x.rows];
+            let lines = columns / LINE;
+            with_simd!(_simd => for j in (0..lines).map(|line| line * LINE) {
+                self.write_columns(j, stretches(&x.values[j * stride..], stride, x.rows), rows, roots, out);
+            });
+            for j in lines * LINE..columns {
+                self.write_column(j, rows, roots, out, |row| column(j)[row].into());
             }
             return;
         }

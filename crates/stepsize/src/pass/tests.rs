@@ -70,18 +70,24 @@ fn products_match_their_definition() {
         let each_model = |value: &dyn Fn(&[f64], f64) -> f64| -> Vec<f64> {
             (0..models).map(|k| mean_of(&table, |x, y| value(x, residual(x, y, k)))).collect()
         };
-        let gradient: Vec<f64> = (0..columns).flat_map(|j| each_model(&|x, r| x[j] * r)).collect();
+        let gradient: Vec<f64> = (0..models * columns)
+            .map(|i| mean_of(&table, |x, y| x[i % columns] * residual(x, y, i / columns)))
+            .collect();
         let (mean, squares) = (each_model(&|_, r| r), each_model(&|_, r| r * r));
-        let product = || Product::new(&coef, (0..models).map(|k| k as f64).collect(), target.clone());
+        let product = || Product {
+            coef: coef.clone(),
+            intercept: (0..models).map(|k| k as f64).collect(),
+            target: target.clone(),
+        };
         table.in_each_layout(|data, epsilon| {
             let means = |sums: &[f64]| sums.iter().map(|sum| sum / data.total_weight()).collect::<Vec<_>>();
             on_each_arch(|| {
                 for (sum, tolerance) in [
-                    (product().gather(data), 1e-12 + 100.0 * epsilon),
-                    (product().gather_double(data), 1e-12),
+                    (product().gather(data, false), 1e-12 + 100.0 * epsilon),
+                    (product().gather(data, true), 1e-12),
                 ] {
                     let sum = sum.unwrap();
-                    assert_close(&means(&sum.gradient), &gradient, tolerance);
+                    assert_close(&means(&sum.gradient.concat()), &gradient, tolerance);
                     assert_close(&means(&sum.residual), &mean, tolerance);
                     assert_close(&means(&sum.squares), &squares, tolerance);
                 }

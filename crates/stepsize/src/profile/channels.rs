@@ -9,7 +9,7 @@ use super::kernel::{Kernel, pairs, unpack};
 use super::model::{Coupling, Forms};
 use crate::Result;
 use crate::kernel::lanes::Lanes;
-use crate::linalg::{dot, product, symmetric_eigen};
+use crate::linalg::{dot, product, scaled_rows, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;
 
@@ -22,27 +22,27 @@ const NEGLIGIBLE: f64 = 1e-5;
 /// A way of drawing the sampled rows: row i is drawn with chance `mass[i] / boost[i]`, and its
 /// gradient is multiplied by `boost[i]`.
 pub(super) struct Draw<'a> {
-    pub kernel: &'a Kernel<'a>,
-    pub mass: &'a [f64],
-    pub boost: Vec<f64>,
+    kernel: &'a Kernel<'a>,
+    mass: &'a [f64],
+    boost: Vec<f64>,
+    chance: Vec<f64>,
 }
 
-impl Draw<'_> {
-    fn chance(&self, i: usize) -> f64 {
-        if self.boost[i] > 0.0 { self.mass[i] / self.boost[i] } else { 0.0 }
+impl<'a> Draw<'a> {
+    pub fn new(kernel: &'a Kernel<'a>, mass: &'a [f64], boost: Vec<f64>) -> Self {
+        let chance =
+            mass.iter().zip(&boost).map(|(mass, &boost)| if boost > 0.0 { mass / boost } else { 0.0 });
+        Self { kernel, mass, chance: chance.collect(), boost }
     }
 
     /// The mean of f g over the draws, for each pair of patterns (columns).
     fn inner(&self, f: MatRef<f64>, g: MatRef<f64>) -> Mat<f64> {
-        let weighted = Mat::from_fn(g.nrows(), g.ncols(), |i, j| self.chance(i) * g[(i, j)]);
-        product(f.transpose(), weighted.as_ref())
+        product(f.transpose(), scaled_rows(g, &self.chance).as_ref())
     }
 
     /// The mean of each pattern times the squared coordinate, for each mode.
     fn loads(&self, patterns: MatRef<f64>) -> Mat<f64> {
-        let weighted =
-            Mat::from_fn(patterns.nrows(), patterns.ncols(), |i, j| self.mass[i] * patterns[(i, j)]);
-        product(self.kernel.energy.transpose(), weighted.as_ref())
+        product(self.kernel.energy.transpose(), scaled_rows(patterns, self.mass).as_ref())
     }
 
     /// Each row's mass times each pattern's excess over its mean in the bulk. Off the diagonal all
@@ -69,8 +69,7 @@ impl Draw<'_> {
         let (loads, modes) = (self.loads(patterns), self.kernel.modes);
         let lasting =
             Mat::from_fn(modes.len(), fading.len(), |a, j| loads[(a, j)] * modes[a].persistence(fading[j]));
-        let sums = product(self.kernel.energy, lasting.as_ref());
-        Mat::from_fn(sums.nrows(), sums.ncols(), |i, j| self.boost[i] * sums[(i, j)])
+        scaled_rows(product(self.kernel.energy, lasting.as_ref()).as_ref(), &self.boost)
     }
 
     /// Applies the whole kernel to one pattern, summed over all time.
@@ -96,8 +95,13 @@ impl Draw<'_> {
         let mut sizes = Vec::new();
         for j in 0..patterns.ncols() {
             let values = patterns.col_as_slice_mut(j);
-            let size = values.iter().enumerate().map(|(i, x)| self.chance(i) * x * x).sum::<f64>().sqrt();
-            values.iter_mut().for_each(|x| *x /= size.max(f64::MIN_POSITIVE));
+            let size = dot(
+                &values.iter().zip(&self.chance).map(|(x, chance)| chance * x).collect::<Vec<_>>(),
+                values,
+            )
+            .sqrt();
+            let shrink = size.max(f64::MIN_POSITIVE).recip();
+            values.iter_mut().for_each(|x| *x *= shrink);
             sizes.push(size);
         }
         sizes[0]
@@ -193,7 +197,7 @@ impl Draw<'_> {
     fn drive(&self, patterns: &Mat<f64>, residuals: &[Mat<f64>]) -> Forms {
         const BLOCK: usize = 256;
         let (rows, size) = (patterns.nrows(), residuals[0].ncols());
-        let weighted = Mat::from_fn(rows, patterns.ncols(), |i, j| self.mass[i] * patterns[(i, j)]);
+        let weighted = scaled_rows(patterns.as_ref(), self.mass);
         let mut sums = Mat::<f64>::zeros(size * (size + 1) / 2, patterns.ncols());
         let mut products = Mat::<f64>::zeros(BLOCK, sums.nrows());
         for start in (0..rows).step_by(BLOCK) {

@@ -8,7 +8,7 @@ use super::grid::Grid;
 use super::space::Space;
 use super::view::{Component, FROZEN, HeavyRows, Mode, Signal, View};
 use crate::linalg::{Cholesky, dot, product, symmetric_eigen};
-use crate::pass::{Sample, Sampler};
+use crate::pass::{Gram, Sample, Sampler};
 use crate::{Result, Scaling};
 
 /// The most multiplications in one product with the whole kernel between the sampled rows.
@@ -179,13 +179,9 @@ fn best_loss(space: &Space, covariance: &Mat<f64>) -> f64 {
     };
     let unit: Vec<f64> =
         (0..columns).map(|j| if moment(j, j) > 0.0 { moment(j, j).sqrt().recip() } else { 0.0 }).collect();
-    // The variances are known exactly, so they show the precision in which the source multiplied.
-    let errors = (0..columns).map(|j| (covariance[(j, j)] / stats.x.variance(j) - 1.0).abs());
-    let precision = errors.filter(|error| error.is_finite()).fold(1e-14, f64::max);
-    let correlation = Mat::from_fn(columns, columns, |i, j| moment(i, j) * unit[i] * unit[j]);
-    let whitening =
-        Cholesky::new(correlation.nrows(), |i, j| correlation[(i, j)], 10.0 * precision).inverse();
+    let least_pivot = 10.0 * Gram::observed_precision(covariance, stats).max(1e-14);
+    let factor = Cholesky::new(columns, |i, j| moment(i, j) * unit[i] * unit[j], least_pivot);
     let pull = Mat::from_fn(columns, stats.targets(), |j, t| moment(j, columns + t) * unit[j]);
     let total: f64 = (0..stats.targets()).map(|t| moment(columns + t, columns + t)).sum();
-    0.5 * (total - product(whitening.as_ref(), pull.as_ref()).squared_norm_l2()).max(0.0)
+    0.5 * (total - factor.forward(pull).squared_norm_l2()).max(0.0)
 }

@@ -10,7 +10,7 @@ use faer::{Mat, MatRef};
 use super::grid::Grid;
 use super::view::{HeavyRows, Mode};
 use crate::kernel::with_simd;
-use crate::linalg::{product, scale_rows};
+use crate::linalg::{column, product, scale_rows, scaled_rows};
 
 /// The kernel between sampled rows.
 pub(super) struct Kernel<'a> {
@@ -96,9 +96,7 @@ impl<'a> Kernel<'a> {
 
     /// Σ amount · z zᵀ over the rows.
     fn moments(z: MatRef<f64>, amounts: &[f64]) -> Mat<f64> {
-        let mut weighted = z.to_owned();
-        scale_rows(&mut weighted, amounts);
-        product(z.transpose(), weighted.as_ref())
+        product(z.transpose(), scaled_rows(z, amounts).as_ref())
     }
 
     fn of_heavy_rows(&self, amounts: &Mat<f64>) -> Mat<f64> {
@@ -118,10 +116,11 @@ impl<'a> Kernel<'a> {
             f64::from(a != b) * moments[(a, b)] / (modes[a].eigenvalue + modes[b].eigenvalue)
         };
         let returned = product(z, Mat::from_fn(modes.len(), modes.len(), lasting).as_ref());
-        for (z, returned) in z.col_iter().zip(returned.col_iter()) {
-            faer::zip!(faer::ColMut::from_slice_mut(&mut out), z, returned)
-                .for_each(|faer::unzip!(out, z, returned)| *out += z * returned);
-        }
+        with_simd!(_simd => for a in 0..modes.len() {
+            for ((out, z), returned) in out.iter_mut().zip(column(z, a)).zip(returned.col_as_slice(a)) {
+                *out += z * returned;
+            }
+        });
         out
     }
 

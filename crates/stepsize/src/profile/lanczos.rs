@@ -17,15 +17,17 @@ pub(super) fn gradients(
     space: &Space,
     weights: &Mat<f64>,
     models: Product,
+    double: bool,
 ) -> Result<(Mat<f64>, Vec<f64>)> {
-    let ProductSum { gradient, residual, squares } = models.gather_double(source)?;
+    let ProductSum { gradient, residual, squares } = models.gather(source, double)?;
     let (width, total, ridge) = (weights.ncols(), space.stats.x.weight, space.options.ridge);
     let mut out = Mat::zeros(weights.nrows(), width);
     for k in 0..width {
         let (out, weights) = (out.col_as_slice_mut(k), weights.col_as_slice(k));
         out.fill(residual[k] / total);
-        for (j, (shift, scale)) in space.scaling.shift.iter().zip(&space.scaling.scale).enumerate() {
-            out[j] = (gradient[j * width + k] - shift * residual[k]) * scale / total + ridge * weights[j];
+        let terms = gradient[k].iter().zip(weights).zip(space.scaling.shift.iter().zip(&space.scaling.scale));
+        for (out, ((sum, w), (shift, scale))) in out.iter_mut().zip(terms) {
+            *out = (sum - shift * residual[k]) * scale / total + ridge * w;
         }
     }
     let loss = |k: usize| 0.5 * (squares[k] / total + ridge * space.penalised(weights.col_as_slice(k)));
@@ -164,13 +166,13 @@ impl<'a> Chains<'a> {
         Self { source, space, sample, extra, current: starts, chains }
     }
 
-    /// Advances the first `width` chains, in one pass over the data.
-    pub fn step(&mut self, width: usize) -> Result<()> {
+    /// Advances the first `width` chains, in one pass over the data. Unless `double`, f32 rows are multiplied in f32.
+    pub fn step(&mut self, width: usize, double: bool) -> Result<()> {
         let (size, all) = (self.current.nrows(), self.chains.len());
         let current = self.current.subcols(0, width).to_owned();
         let models = self.space.models(&current, vec![None; width]);
         let rows = self.sample.outputs(&models)?;
-        let mut next = gradients(self.source, self.space, &current, models)?.0;
+        let mut next = gradients(self.source, self.space, &current, models, double)?.0;
         let extra = product(self.extra.transpose(), current.as_ref());
         // Remembered vectors take no more memory or time than a part of the data.
         let remembered = (self.space.stats.stored as usize / (4 * size * all)).max((1 << 20) / (size * all));

@@ -81,7 +81,7 @@ impl<'a> Space<'a> {
             self.scaling.to_given(&weights[..self.columns()], self.intercept(weights))
         };
         let (coef, intercept): (Vec<_>, Vec<_>) = (0..vectors.ncols()).map(given).unzip();
-        Product::new(&coef, intercept, target)
+        Product { coef, intercept, target }
     }
 
     /// Some sampled rows (columns of the result) in this space.

@@ -105,8 +105,7 @@ impl View {
         let kernel = Kernel::new(&self.modes, self.energy.as_ref(), whole, &self.heavy, &coarse, &nodes);
         let residuals: Vec<Mat<f64>> =
             self.signals.iter().map(|signal| self.split_residuals(signal, &coarse)).collect();
-        let coupling =
-            |boost| Draw { kernel: &kernel, mass: &self.mass, boost }.coupling(&residuals, &curvature);
+        let coupling = |boost| Draw::new(&kernel, &self.mass, boost).coupling(&residuals, &curvature);
         let (uniform, row_norm) = rayon::join(
             || coupling(vec![1.0; self.mass.len()]),
             || row_norm.then(|| coupling(self.row_norm_boost())),

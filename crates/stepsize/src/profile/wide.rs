@@ -50,7 +50,7 @@ pub(super) fn profile(
     );
     let start = space.start();
     let (gradient, losses) =
-        gradients(source, &space, &start, space.models(&start, (0..targets).map(Some).collect()))?;
+        gradients(source, &space, &start, space.models(&start, (0..targets).map(Some).collect()), true)?;
     let initial_loss: f64 = losses.iter().sum();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let signs = Mat::from_fn(size, probes, |_, _| if random.random() { 1.0 } else { -1.0 });
@@ -66,12 +66,12 @@ pub(super) fn profile(
     // Small data costs so little that it is worth seeing past the horizon.
     let cheap_passes =
         if horizon > 0.0 { (CHEAP_WORK / (stats.stored + 50 * size as u64)).min(128) } else { 0 };
-    let mut resolved = None;
+    let (mut resolved, double) = (None, cheap_passes > LEAST_PASSES || needs_double(&space, horizon));
     for pass in 1..=MOST_PASSES {
         observer.report("profile", pass - 1, (pass + 10).max(40))?;
         // The noise needs a coarser view than the bias, so its chains soon rest on two passes of three.
         let rest = pass > cheap_passes.max(LEAST_PASSES / 2) && !pass.is_multiple_of(3);
-        chains.step(if rest { targets } else { chains.chains.len() })?;
+        chains.step(if rest { targets } else { chains.chains.len() }, double)?;
         if pass >= LEAST_PASSES && pass.is_multiple_of(1 << (pass / 16).max(1).ilog2()) {
             let time = resolved_time(&chains.chains[..targets], initial_loss, space.trace())?;
             resolved =
@@ -122,6 +122,17 @@ pub(super) fn profile(
     })
 }
 
+/// Whether rounding in f32 products could pass for a mode that moves within `horizon`, or the values
+/// could leave its range. That rounding follows the columns before they are centred.
+fn needs_double(space: &Space, horizon: f64) -> bool {
+    const RANGE: std::ops::Range<f64> = 1e-12..1e12;
+    let Scaling { shift, scale } = &space.scaling;
+    let size =
+        space.trace() + shift.iter().zip(scale).map(|(shift, scale)| (shift * scale).powi(2)).sum::<f64>();
+    size * horizon * f64::from(f32::EPSILON) > 1.0
+        || !scale.iter().chain([&size]).all(|value| RANGE.contains(value))
+}
+
 /// Favours rows by Σ x²/√Hⱼⱼ, which bounds a row's feedback gain if H is diagonal; and that metric.
 fn sampler(space: &Space) -> (Sampler, Scaling) {
     let root = |j: usize| (space.mean_square(j) + space.options.ridge).sqrt().max(f64::MIN_POSITIVE);
@@ -132,7 +143,7 @@ fn sampler(space: &Space) -> (Sampler, Scaling) {
     let metric =
         Scaling { shift: space.scaling.shift.clone(), scale: (0..space.columns()).map(scale).collect() };
     let row_size = (space.stats.stored / space.stats.rows).max(1) as usize;
-    let models = Product::new(&[], Vec::new(), Vec::new());
+    let models = Product::default();
     (
         Sampler {
             size: ((1 << 22) / row_size).clamp(64, 1536),

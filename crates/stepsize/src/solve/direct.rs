@@ -17,11 +17,8 @@ const MAX_REFINEMENTS: usize = 12;
 
 /// The answer and the rank, from the columns' Gram matrix.
 pub(super) fn by_columns(problem: &Problem) -> Result<(Answer, usize)> {
-    let (columns, stats) = (problem.columns(), &problem.stats);
     let covariance = problem.covariance(problem.source)?;
-    // The variances are known exactly, so they show the precision in which the source multiplied.
-    let errors = (0..columns).map(|j| (covariance[(j, j)] / stats.x.variance(j) - 1.0).abs());
-    let precision = errors.fold(f64::EPSILON, f64::max);
+    let precision = Gram::observed_precision(&covariance, &problem.stats);
     let factor = Factor::new(problem, covariance.as_ref(), precision)?;
     let mut coef = factor.apply(right_sides(problem, covariance.as_ref()).as_ref()).0;
 
@@ -138,11 +135,11 @@ fn combine_rows(
     for (i, row) in rows.iter().enumerate() {
         (0..targets).for_each(|t| y[row * targets + t] = -factor(i, t));
     }
-    let zeros = vec![vec![0.0; shift.len()]; targets];
-    let sum = Product::new(&zeros, vec![0.0; targets], (0..targets).map(Some).collect())
-        .gather_double(&Data { y: &y, ..*data })?;
+    let coef = vec![vec![0.0; shift.len()]; targets];
+    let sum = Product { coef, intercept: vec![0.0; targets], target: (0..targets).map(Some).collect() }
+        .gather(&Data { y: &y, ..*data }, true)?;
     Ok(Mat::from_fn(shift.len(), targets, |j, t| {
         let gain = scale[j] * scale[j] * f64::from(problem.moments[j] > 0.0);
-        (sum.gradient[j * targets + t] - shift[j] * sum.residual[t]) / problem.stats.x.weight * gain
+        (sum.gradient[t][j] - shift[j] * sum.residual[t]) / problem.stats.x.weight * gain
     }))
 }

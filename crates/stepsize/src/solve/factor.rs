@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 
 use super::problem::Problem;
 use crate::Result;
-use crate::linalg::{Cholesky, dot, product, pseudo_inverse, scale_rows};
+use crate::linalg::{Cholesky, dot, product, pseudo_inverse, scale_rows, scaled_rows};
 
 /// A factor is trusted while the rounding in its matrix can change it by less than this share.
 const TRUSTED_ERROR: f64 = 0.03;
@@ -68,8 +68,7 @@ struct Basis {
 impl Basis {
     /// W Wᵀ g, and Wᵀ g.
     fn apply(&self, gradient: MatRef<f64>) -> (Mat<f64>, Mat<f64>) {
-        let mut scaled = gradient.to_owned();
-        scale_rows(&mut scaled, &self.unit);
+        let scaled = scaled_rows(gradient, &self.unit);
         let (first, rest) = (self.cholesky.forward(scaled), product(self.measured.transpose(), gradient));
         let whitened = faer::concat![[first], [rest]];
         let mut step = self.cholesky.backward(first);
@@ -180,8 +179,6 @@ fn least_norm_map(problem: &Problem, mut null: Mat<f64>) -> Result<(Mat<f64>, Ma
             direction.iter().zip(&inverse_scale).map(|(w, scale)| (w * scale).abs()).fold(0.0, f64::max);
         direction.iter_mut().for_each(|w| *w /= length);
     }
-    let mut scaled = null.clone();
-    scale_rows(&mut scaled, &inverse_scale);
-    let inverse = pseudo_inverse(scaled.as_ref())?;
+    let inverse = pseudo_inverse(scaled_rows(null.as_ref(), &inverse_scale).as_ref())?;
     Ok((null, Mat::from_fn(inverse.nrows(), inverse.ncols(), |k, j| inverse[(k, j)] * inverse_scale[j])))
 }

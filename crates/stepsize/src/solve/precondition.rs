@@ -190,9 +190,13 @@ impl Preconditioner {
                     Rows::Double(values) => Matrix::row_major(values, values.len() / columns, columns)?,
                 };
                 let size = scaled.iter().fold(f64::MIN_POSITIVE, |size, r| r.abs().max(size));
-                let unit = Product::new(&[scaled.iter().map(|r| r / size).collect()], vec![0.0], vec![None]);
-                let known = unit.gather(&Data::new(rows, &vec![0.0; rows.rows()], 1)?)?.gradient;
-                scaled.iter_mut().zip(known).for_each(|(r, known)| *r = (*r - size * known) / damping);
+                let unit = Product {
+                    coef: vec![scaled.iter().map(|r| r / size).collect()],
+                    intercept: vec![0.0],
+                    target: vec![None],
+                };
+                let known = unit.gather(&Data::new(rows, &vec![0.0; rows.rows()], 1)?, false)?.gradient;
+                scaled.iter_mut().zip(&known[0]).for_each(|(r, known)| *r = (*r - size * known) / damping);
             }
         }
         scaled.iter_mut().zip(&self.scale).for_each(|(z, scale)| *z *= scale);

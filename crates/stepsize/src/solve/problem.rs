@@ -138,12 +138,11 @@ impl<'a> Problem<'a> {
         let lists: Vec<Vec<f64>> = coef.col_iter().map(|w| w.iter().copied().collect()).collect();
         let intercept =
             lists.iter().zip(&target).map(|(w, t)| t.map_or(0.0, |t| self.y_centre[t]) - dot(w, centre));
-        let product = Product::new(&lists, intercept.collect(), target);
-        let sum = if double { product.gather_double(self.source)? } else { product.gather(self.source)? };
+        let product = Product { coef: lists.clone(), intercept: intercept.collect(), target };
+        let sum = product.gather(self.source, double)?;
         let gradient = Mat::from_fn(self.columns(), models, |j, k| match self.moments[j] > 0.0 {
             true => {
-                (sum.gradient[j * models + k] - centre[j] * sum.residual[k]) / weight
-                    + self.penalty[j] * lists[k][j]
+                (sum.gradient[k][j] - centre[j] * sum.residual[k]) / weight + self.penalty[j] * lists[k][j]
             }
             false => 0.0,
         });

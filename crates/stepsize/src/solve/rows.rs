@@ -4,7 +4,7 @@ use pulp::Simd;
 
 use super::problem::Problem;
 use crate::data::Layout;
-use crate::kernel::{Aligned, SparseRows, add_rows, dots, prefetch, prefetch_all, sparse_add, sparse_dot};
+use crate::kernel::{Aligned, SparseRows, add_rows, dots, prefetch, prefetch_all};
 use crate::linalg::dot;
 use crate::pass::{predictions, squared_norms};
 use crate::train::Draws;
@@ -105,7 +105,7 @@ impl<'a, T: Float> Rows<'a, T> {
         }
         prefetch(&self.norms, later);
         prefetch(&self.leans, later);
-        prefetch(self.data.y, later * self.data.targets);
+        self.data.prefetch_targets(later);
     }
 
     /// Takes a row in hand.
@@ -121,9 +121,9 @@ impl<'a, T: Float> Rows<'a, T> {
     #[inline(always)]
     pub(super) fn dot<S: Simd>(&self, simd: S, vector: &Vector) -> f64 {
         let Some(rows) = &self.sparse else { return dots(simd, [&*self.centred], &vector.values)[0] };
-        let (indices, values) = rows.row(self.row);
+        let entries = rows.row(self.row);
         let upcoming = &mut rows.upcoming(self.upcoming.0, self.upcoming.1);
-        sparse_dot(indices, values, vector.values.as_chunks::<1>().0, upcoming)[0] - vector.offset
+        entries.dot(vector.values.as_chunks::<1>().0, upcoming)[0] - vector.offset
             + vector.multiple * (self.leans[self.row] - self.pull_centre)
     }
 
@@ -132,9 +132,8 @@ impl<'a, T: Float> Rows<'a, T> {
     pub(super) fn add<S: Simd>(&self, simd: S, factor: f64, vector: &mut Vector) {
         match &self.sparse {
             Some(rows) => {
-                let ((indices, values), gains) =
-                    (rows.row(self.row), (!self.plain).then_some(self.gains.as_slice()));
-                sparse_add(indices, values, gains, [factor], vector.values.as_chunks_mut().0);
+                let (entries, gains) = (rows.row(self.row), (!self.plain).then_some(self.gains.as_slice()));
+                entries.add(gains, [factor], vector.values.as_chunks_mut().0, &mut ());
                 vector.offset += factor * self.leans[self.row];
                 vector.multiple -= factor;
             }

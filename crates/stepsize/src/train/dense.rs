@@ -1,4 +1,5 @@
 //! Dense rows: each is scaled into an aligned f64 buffer while a later one is fetched.
+#![allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
 
 use std::ops::Range;
 
@@ -8,13 +9,15 @@ use super::draws::{Draws, LOOKAHEAD};
 use super::eager::{Batches, State, Steps};
 use super::setup::Setup;
 use crate::data::Layout;
-use crate::kernel::{Aligned, LINE, add_rows, dots, prefetch};
+use crate::kernel::{
+    Aligned, LINE, add_rows_fetching, dots, dots_fetching, prefetch, stretches, stretches_mut,
+};
 use crate::{Float, Storage};
 
 /// Rows are fetched about this many bytes before their use.
 const FETCH_BYTES: usize = 4096;
 
-/// The rows of a batch are taken this many at a time, to share each load of the weights.
+/// The rows of a batch, or the targets of one row, are taken this many at a time, to share loads.
 const GROUP: usize = 4;
 
 pub(super) struct DenseRows<'a, T> {
@@ -51,7 +54,7 @@ impl<'a, T: Float> DenseRows<'a, T> {
         let (row, ahead) = (draws.next(), draws.ahead(self.distance));
         let (Storage { values, columns, .. }, data) = (self.x, &self.setup.data);
         let out = &mut self.buffer[slot * self.setup.width..][..self.setup.width];
-        prefetch(data.y, ahead * data.targets);
+        data.prefetch_targets(ahead);
         if let Layout::ColumnMajor { stride } = self.x.layout {
             let scaling = self.shift.iter().zip(self.scale.iter());
             for (j, (out, (shift, scale))) in out[..columns].iter_mut().zip(scaling).enumerate() {
@@ -79,7 +82,7 @@ impl<'a, T: Float> DenseRows<'a, T> {
             }
         }
         prefetch(values, fetch);
-        prefetch(values, fetch + rest.len());
+        prefetch(values, fetch + LINE - 1);
         // The last line runs on into the next row, whose values are then masked off.
         let x = values[row * columns + lines.len() * LINE..].first_chunk().copied();
         let x = x.unwrap_or_else(|| std::array::from_fn(|k| rest.get(k).copied().unwrap_or_default()));
@@ -90,7 +93,7 @@ impl<'a, T: Float> DenseRows<'a, T> {
 
     /// Adds the gradients of `R` drawn rows, times `share`. Returns their squared residuals.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "indices over constant lengths unroll into registers")]
+
     fn add_group<S: Simd, const R: usize>(
         &mut self,
         simd: S,
@@ -98,23 +101,48 @@ impl<'a, T: Float> DenseRows<'a, T> {
         (weights, gradient): (&[f64], &mut [f64]),
         share: f64,
     ) -> f64 {
-        let (setup, width) = (self.setup, self.setup.width);
-        let mut drawn = [0; R];
+        let (targets, mut drawn, mut squares) = (self.setup.data.targets, [0; R], 0.0);
         for r in 0..R {
             drawn[r] = self.draw(draws, r);
         }
-        let rows: [&[f64]; R] = std::array::from_fn(|r| &self.buffer[r * width..][..width]);
-        let mut squares = 0.0;
-        for target in 0..setup.data.targets {
-            let mut factors = dots(simd, rows, &weights[target * width..][..width]);
+        for pair in 0..targets / 2 {
+            squares += self.add_targets::<S, R, 2>(simd, drawn, 2 * pair, (weights, gradient), share);
+        }
+        if targets % 2 == 1 {
+            squares += self.add_targets::<S, R, 1>(simd, drawn, targets - 1, (weights, gradient), share);
+        }
+        squares
+    }
+
+    /// The same for rows in the buffer, and `M` targets from `first`, which share each load of them.
+    #[inline(always)]
+    fn add_targets<S: Simd, const R: usize, const M: usize>(
+        &self,
+        simd: S,
+        drawn: [usize; R],
+        first: usize,
+        (weights, gradient): (&[f64], &mut [f64]),
+        share: f64,
+    ) -> f64 {
+        let (setup, width, mut squares) = (self.setup, self.setup.width, 0.0);
+        let rows = stretches::<_, R>(&self.buffer, width, width);
+        let mut factors =
+            dots_fetching(simd, rows, stretches::<_, M>(&weights[first * width..], width, width), &mut ());
+        for m in 0..M {
             for r in 0..R {
-                let residual = factors[r] - setup.data.y(drawn[r])[target];
+                let residual = factors[m][r] - setup.data.y(drawn[r])[first + m];
                 let corrected = residual * setup.correction(drawn[r]);
                 squares += corrected * residual;
-                factors[r] = corrected * share;
+                factors[m][r] = corrected * share;
             }
-            add_rows(simd, rows, factors, &mut gradient[target * width..][..width]);
         }
+        add_rows_fetching(
+            simd,
+            rows,
+            factors,
+            stretches_mut(&mut gradient[first * width..], width, width),
+            &mut (),
+        );
         squares
     }
 }
@@ -151,6 +179,40 @@ pub(super) struct RowByRow<'a, T> {
     pub(super) rows: DenseRows<'a, T>,
 }
 
+impl<T: Float> RowByRow<'_, T> {
+    /// Takes step `t` on the row in the buffer, for `M` targets from `first`.
+    #[inline(always)]
+    fn step<S: Simd, const M: usize>(
+        &mut self,
+        simd: S,
+        (t, rate): (u64, f64),
+        drawn: usize,
+        first: usize,
+    ) -> Result<(), u64> {
+        let (setup, width) = (self.state.setup, self.state.setup.width);
+        let (row, correction) = (&self.rows.buffer[..width], setup.correction(drawn));
+        let weights = &mut self.state.weights[first * width..][..M * width];
+        let (outputs, mut factors) = (dots(simd, stretches::<_, M>(weights, width, width), row), [[0.0]; M]);
+        for m in 0..M {
+            let residual = outputs[m] - setup.data.y(drawn)[first + m];
+            setup.check_batch(correction * residual * residual, t)?;
+            factors[m] = [-rate * correction * residual];
+        }
+        let mut weights = stretches_mut::<_, M>(weights, width, width);
+        if setup.options.ridge > 0.0 {
+            for weights in &mut weights {
+                for (w, &ridge) in
+                    S::as_mut_simd_f64s(weights).0.iter_mut().zip(S::as_simd_f64s(&self.state.penalty).0)
+                {
+                    *w = simd.mul_add_e_f64s(simd.mul_f64s(ridge, simd.splat_f64s(-rate)), *w, *w);
+                }
+            }
+        }
+        add_rows_fetching(simd, [row], factors, weights, &mut ());
+        Ok(())
+    }
+}
+
 impl<T: Float> Steps for RowByRow<'_, T> {
     fn state(&self) -> &State<'_> {
         &self.state
@@ -158,25 +220,17 @@ impl<T: Float> Steps for RowByRow<'_, T> {
 
     #[inline(always)]
     fn advance_with<S: Simd>(&mut self, simd: S, steps: Range<u64>) -> Result<(), u64> {
-        let Self { state, rows } = self;
-        let (setup, width) = (state.setup, state.setup.width);
+        let setup = self.state.setup;
+        let grouped = setup.data.targets / GROUP * GROUP;
         for t in steps {
-            let drawn = rows.draw(&mut state.draws, 0);
-            let (row, rate, correction) =
-                (&rows.buffer[..width], setup.timeline.rate(t), setup.correction(drawn));
-            for (target, y) in setup.data.y(drawn).iter().enumerate() {
-                let weights = &mut state.weights[target * width..][..width];
-                let residual = dots(simd, [row], weights)[0] - y;
-                setup.check_batch(correction * residual * residual, t)?;
-                if setup.options.ridge > 0.0 {
-                    let penalties = S::as_simd_f64s(&state.penalty).0;
-                    for (w, &ridge) in S::as_mut_simd_f64s(weights).0.iter_mut().zip(penalties) {
-                        *w = simd.mul_add_e_f64s(simd.mul_f64s(ridge, simd.splat_f64s(-rate)), *w, *w);
-                    }
-                }
-                add_rows(simd, [row], [-rate * correction * residual], weights);
+            let (drawn, step) = (self.rows.draw(&mut self.state.draws, 0), (t, setup.timeline.rate(t)));
+            for group in 0..grouped / GROUP {
+                self.step::<S, GROUP>(simd, step, drawn, group * GROUP)?;
             }
-            state.average(simd, t);
+            for target in grouped..setup.data.targets {
+                self.step::<S, 1>(simd, step, drawn, target)?;
+            }
+            self.state.average(simd, t);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::weighted::WeightedAliasIndex;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::kernel::prefetch;
 use crate::{Error, Result};
 
 /// How far [`Draws::ahead`] can see.
@@ -79,14 +80,21 @@ impl<'a> Draws<'a> {
             Population::Uniform(rows) => slots.for_each(|slot| *slot = random.random_range(0..*rows)),
             Population::Weighted(table) => slots.for_each(|slot| *slot = table.sample(random) as u32),
             &Population::Epochs { count, used, weights } => {
-                for slot in slots {
+                // Fisher–Yates as the rows are needed, so that a short run does not pay for a whole epoch.
+                let mut rest = slots.into_slice();
+                while let Some(slots @ [_, ..]) = rest.split_off_mut(..rest.len().min(used - *dealt)) {
                     if let (0, Some(weights)) = (*dealt, weights) {
                         resample(weights, random.random(), deck);
                     }
-                    // One step of Fisher–Yates, so that a short run does not pay for a whole epoch.
-                    deck.swap(*dealt, random.random_range(*dealt as u32..count as u32) as usize);
-                    *slot = deck[*dealt];
-                    *dealt = if *dealt + 1 == used { 0 } else { *dealt + 1 };
+                    for (slot, place) in slots.iter_mut().zip(*dealt as u32..) {
+                        *slot = random.random_range(place..count as u32);
+                        prefetch(deck, *slot as usize);
+                    }
+                    for (slot, place) in slots.iter_mut().zip(*dealt..) {
+                        deck.swap(place, *slot as usize);
+                        *slot = deck[place];
+                    }
+                    *dealt = (*dealt + slots.len()) % used;
                 }
             }
         }

@@ -12,7 +12,7 @@ use super::Engine;
 use super::draws::Draws;
 use super::optimizer::flushed;
 use super::setup::Setup;
-use crate::kernel::{SparseRows, sparse_add, sparse_dot, with_simd};
+use crate::kernel::{SparseRows, with_simd};
 use crate::linalg::dot;
 use crate::{Float, Plan};
 
@@ -158,15 +158,12 @@ impl<'a, T: Float, const K: usize> Lazy<'a, T, K> {
         let mut residuals = self.residuals.iter_mut();
         for drawn in &mut self.batch {
             let (row, mut upcoming) = self.rows.draw(&mut self.draws, setup);
-            let (indices, values) = self.rows.row(row);
-            let lean = if centred {
-                sparse_dot(indices, values, self.pull.as_chunks::<1>().0, &mut upcoming)[0]
-            } else {
-                0.0
-            };
+            let entries = self.rows.row(row);
+            let lean =
+                if centred { entries.dot(self.pull.as_chunks::<1>().0, &mut upcoming)[0] } else { 0.0 };
             *drawn = (row, lean);
             for ((target, y), slot) in self.targets.iter().zip(setup.data.y(row)).zip(&mut residuals) {
-                let sums = sparse_dot(indices, values, &target.stored, &mut upcoming);
+                let sums = entries.dot(&target.stored, &mut upcoming);
                 let sums =
                     from_fn(|k| sums[k] - target.offset[k] + target.multiple[k] * (lean - self.pull_shift));
                 let residual = self.frame.restore(sums)[0] + target.intercept[0] - y;
@@ -194,9 +191,9 @@ impl<'a, T: Float, const K: usize> Lazy<'a, T, K> {
         for (index, target) in self.targets.iter_mut().enumerate() {
             let mut total = 0.0;
             for (i, &(row, lean)) in self.batch.iter().enumerate() {
-                let ((indices, values), residual) = (self.rows.row(row), self.residuals[i * count + index]);
+                let (entries, residual) = (self.rows.row(row), self.residuals[i * count + index]);
                 let change = push.map(|push| push * residual);
-                sparse_add(indices, values, self.gains.as_deref(), change, &mut target.stored);
+                entries.add(self.gains.as_deref(), change, &mut target.stored, &mut ());
                 target.offset = from_fn(|k| target.offset[k] + change[k] * lean);
                 total += residual;
             }

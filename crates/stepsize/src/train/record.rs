@@ -18,7 +18,7 @@ pub(super) fn losses(setup: &Setup, weights: &[f64]) -> Vec<f64> {
     let (data, columns) = (&setup.data, setup.columns());
     let Coefficients { coef, intercept } = setup.coefficients(weights);
     let target = (0..coef.len()).map(|model| Some(model % data.targets)).collect();
-    let squares = Product::new(&coef, intercept, target).squares(data);
+    let squares = Product { coef, intercept, target }.squares(data);
     let weight = data.total_weight();
     let penalties =
         weights.chunks_exact(setup.width).map(|w| setup.options.ridge * dot(&w[..columns], &w[..columns]));

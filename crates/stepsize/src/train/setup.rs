@@ -12,6 +12,7 @@ use crate::kernel::{Aligned, LINE};
 use crate::pass::{ColumnStats, Stage, squared_norms};
 use crate::{
     Averaging, Coefficients, Data, Float, Options, Plan, Result, Sampling, Scaling, Storage, Timeline,
+    large_zeros,
 };
 
 /// A step cannot be interrupted, so a batch is at most this or the number of rows.
@@ -19,7 +20,7 @@ const LARGEST_BATCH: u64 = 1 << 24;
 
 /// Each value of a column-major row costs a cache miss. Rows wider than this are worth a row-major
 /// copy of X, if it is no larger than this.
-const COPY_COLUMNS: usize = 64;
+const COPY_COLUMNS: usize = 8;
 const COPY_BYTES: usize = 1 << 29;
 
 /// A checked problem and plan.
@@ -180,13 +181,13 @@ impl<'a> Setup<'a> {
 
 /// A row-major copy of a column-major `x`, if that pays for a run that draws so many rows.
 fn by_rows<T: Float>(x: &Storage<T>, data: &Data, draws: u64) -> Option<Vec<f64>> {
-    const BLOCK_ROWS: usize = 64;
+    const BLOCK_ROWS: usize = 256;
     let Storage { rows, columns, layout: Layout::ColumnMajor { .. }, .. } = *x else { return None };
     let bytes = rows * columns * size_of::<T>();
     (columns > COPY_COLUMNS && bytes <= COPY_BYTES && draws >= rows as u64 / 4).then(|| {
         let (shift, scale) = (&vec![0.0; columns], &vec![1.0; columns]);
         let stage = Stage { shift, scale, unit_weight: None, panel: columns, depth: BLOCK_ROWS };
-        let mut copy = vec![0.0; bytes.div_ceil(size_of::<f64>())];
+        let mut copy = large_zeros(bytes.div_ceil(size_of::<f64>()));
         let blocks = bytemuck::cast_slice_mut::<f64, T>(&mut copy)[..rows * columns]
             .par_chunks_mut(BLOCK_ROWS * columns);
         blocks.enumerate().for_each(|(block, out)| {

@@ -5,7 +5,7 @@ use pulp::Simd;
 use super::draws::Draws;
 use super::eager::Batches;
 use super::setup::Setup;
-use crate::kernel::{SparseRows, Upcoming, prefetch, sparse_add, sparse_dot};
+use crate::kernel::{SparseRows, Upcoming};
 use crate::linalg::dot;
 use crate::{Float, Scaling};
 
@@ -14,7 +14,7 @@ impl<'a, T: Float> SparseRows<'a, T> {
     #[inline(always)]
     pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> (usize, Upcoming<'a, T>) {
         let row = draws.next();
-        prefetch(setup.data.y, draws.ahead(8) * setup.data.targets);
+        setup.data.prefetch_targets(draws.ahead(8));
         (row, self.upcoming(draws.ahead(3), draws.ahead(8)))
     }
 }
@@ -53,14 +53,12 @@ impl<T: Float> Batches for SparseBatches<'_, T> {
         let (batch, mut squares) = (setup.timeline.plan.batch, 0.0);
         for _ in 0..batch {
             let (row, mut upcoming) = self.rows.draw(draws, setup);
-            let (indices, values) = self.rows.row(row);
+            let entries = self.rows.row(row);
             for (target, y) in setup.data.y(row).iter().enumerate() {
                 let (given, sum) = (&self.given[target * width..], &mut self.sum[target * width..]);
-                let residual = sparse_dot(indices, values, given.as_chunks::<1>().0, &mut upcoming)[0]
-                    + given[columns]
-                    - y;
+                let residual = entries.dot(given.as_chunks::<1>().0, &mut upcoming)[0] + given[columns] - y;
                 let corrected = residual * setup.correction(row);
-                sparse_add(indices, values, None, [corrected], sum.as_chunks_mut().0);
+                entries.add(None, [corrected], sum.as_chunks_mut().0, &mut ());
                 sum[columns] += corrected;
                 squares += corrected * residual;
             }
