@@ -66,6 +66,7 @@ def train(
     weights: Any = None,
     start: Any = None,
     optimizer: str = "sgd",
+    curve: bool = True,
 ) -> Run:
     """Runs `plan` on ½ mean (x·w − y)² + ½ ridge ‖w‖².
 
@@ -81,8 +82,10 @@ def train(
         start: Coefficients, or an earlier result, to start from in place of zeros.
         optimizer: "sgd", "adagrad:EPS", "adadelta:RHO:EPS:STEP_EPS", "adam:BETA1:BETA2:EPS" (the numbers
             are optional), or a matrix step size: "diagonal" or "newton".
+        curve: Measure the loss along the way. Without that, which is faster, only the two ends are measured.
     """
-    data, settings = rows(X, y, weights), {"seed": whole(seed, "seed"), "optimizer": optimizer}
+    data = rows(X, y, weights)
+    settings = {"seed": whole(seed, "seed"), "optimizer": optimizer, "curve": bool(curve)}
     run = _native.train(data, options(intercept, standardize, ridge, start), plan.to_dict(), settings)
     run["curve"] = Curve(**arrays(run["curve"]))
     return Run(**model_fields(run, data.one_target))

@@ -2,6 +2,8 @@
 
 use stepsize::{Data, Matrix, Result};
 
+use crate::memory::large_room;
+
 /// Some rows of a dense or sparse problem.
 #[derive(Debug, Clone, Default)]
 pub struct Chunk {
@@ -26,6 +28,15 @@ pub struct Chunk {
 impl Chunk {
     pub(crate) fn empty(columns: usize, targets: usize, sparse: bool) -> Self {
         Self { columns, targets, starts: vec![0; sparse.into()], ..Self::default() }
+    }
+
+    /// An empty sparse chunk with room for this many entries.
+    pub(crate) fn sparse(columns: usize, targets: usize, entries: usize) -> Self {
+        Self {
+            values: large_room(entries),
+            indices: large_room(entries),
+            ..Self::empty(columns, targets, true)
+        }
     }
 
     pub(crate) fn is_sparse(&self) -> bool {

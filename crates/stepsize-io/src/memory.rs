@@ -23,6 +23,13 @@ pub(crate) fn check_fits(what: &str, bytes: u64) -> Result<()> {
     Ok(())
 }
 
+/// An empty vector with room for many numbers.
+pub(crate) fn large_room<T: bytemuck::Pod + Default>(capacity: usize) -> Vec<T> {
+    let mut room = stepsize::large_zeros(capacity);
+    room.clear();
+    room
+}
+
 /// Under `ulimit -v`, stops glibc from reserving 64 MB of addresses for each thread.
 /// Call it before any thread starts.
 pub fn economise_address_space() {

@@ -29,6 +29,9 @@ pub struct Train {
     /// Decides the order of the rows
     #[arg(long, default_value_t)]
     seed: u64,
+    /// Measure the loss only at the start and the end, which is faster for many targets
+    #[arg(long)]
+    no_curve: bool,
     /// Save the model, for `stepsize predict`
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
@@ -57,7 +60,7 @@ impl Train {
                 needs.profile(&dataset, &options, observer)?.advise(&needs.budget)?.plan
             }
         };
-        let settings = TrainSettings { seed: self.seed, optimizer: self.optimizer };
+        let settings = TrainSettings { seed: self.seed, optimizer: self.optimizer, curve: !self.no_curve };
         let run = stepsize::train(&data, &options, &plan, &settings, observer)?;
         reply.fell_short = run.status == RunStatus::Diverged;
         reply.account(&dataset.account, &options);
@@ -65,8 +68,10 @@ impl Train {
             if self.optimizer == Optimizer::Sgd { String::new() } else { format!(" · {}", self.optimizer) };
         reply.screen.say("Plan", BOLD, &(show::whole_plan(&plan, Some(dataset.account.rows))? + &optimizer));
         reply.screen.say("Run", if reply.fell_short { WARN } else { GOOD }, &run.message);
-        reply.screen.gap();
-        reply.screen.plot(&figures::loss("the run", &run.curve, None));
+        if settings.curve {
+            reply.screen.gap();
+            reply.screen.plot(&figures::loss("the run", &run.curve, None));
+        }
         reply.merge(&run);
         reply.set("plan", plan);
         reply.set("loss", run.curve.final_loss);

@@ -143,7 +143,9 @@ pub(super) fn open(input: Input) -> Result<Opened> {
     let Banner { rows, columns, .. } = banner;
     if banner.sparse {
         return Ok(Opened::Sparse(Sparse {
-            scan: Box::new(move |take| take(Part::from_entries(rows, columns, banner.entries(&input)?)?)),
+            scan: Box::new(move |take| {
+                take(Part::from_entries(rows, columns, banner.entries(&input)?.iter().copied())?)
+            }),
             columns: Some(columns),
             targets: None,
         }));

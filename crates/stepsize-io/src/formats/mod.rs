@@ -20,7 +20,7 @@ use crate::text::TextTable;
 use crate::{Format, ReadOptions, TextOptions};
 
 /// A binary table is read in blocks of about this many cells.
-const BLOCK_CELLS: usize = 1 << 18;
+const BLOCK_CELLS: usize = 1 << 16;
 
 pub(crate) enum Opened<'a> {
     Table(Box<dyn Table + 'a>),

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::rc::Rc;
 
-use stepsize::Result;
+use stepsize::{Result, large_zeros};
 
 use super::BLOCK_CELLS;
 use crate::input::{Input, read_more};
@@ -14,6 +14,9 @@ use crate::{MAX_COLUMNS, memory};
 
 /// NumPy itself refuses headers past 10,000 bytes.
 const MAX_HEADER_BYTES: usize = 1 << 16;
+
+/// Values are converted this many at a time, while their bytes are in cache.
+const PIECE_VALUES: usize = 1 << 13;
 
 /// An array whose header has been read.
 pub(super) struct Array<R> {
@@ -73,26 +76,24 @@ impl<R: Read> Array<R> {
 
     /// The next `wanted` values.
     fn numbers(&mut self, wanted: usize) -> Result<Vec<f64>> {
+        let mut numbers = large_zeros(wanted);
+        numbers.chunks_mut(PIECE_VALUES).try_for_each(|piece| self.fill(piece))?;
+        Ok(numbers)
+    }
+
+    fn fill(&mut self, out: &mut [f64]) -> Result<()> {
         let big_endian = self.descr.starts_with('>');
         macro_rules! read {
             ($type:ty, $widen:expr) => {{
-                let bytes = exactly(&mut self.bytes, wanted * size_of::<$type>())?;
-                let items = bytes.as_chunks().0.iter();
-                items
-                    .map(
-                        |&item| {
-                            if big_endian {
-                                <$type>::from_be_bytes(item)
-                            } else {
-                                <$type>::from_le_bytes(item)
-                            }
-                        },
-                    )
-                    .map($widen)
-                    .collect()
+                let bytes = exactly(&mut self.bytes, out.len() * size_of::<$type>())?;
+                let pairs = out.iter_mut().zip(bytes.as_chunks().0);
+                match big_endian {
+                    true => pairs.for_each(|(out, &item)| *out = $widen(<$type>::from_be_bytes(item))),
+                    false => pairs.for_each(|(out, &item)| *out = $widen(<$type>::from_le_bytes(item))),
+                }
             }};
         }
-        Ok(match self.descr.trim_start_matches(['<', '>', '|', '=']) {
+        match self.descr.trim_start_matches(['<', '>', '|', '=']) {
             "f8" => read!(f64, f64::from),
             "f4" => read!(f32, f64::from),
             "f2" => read!(half::f16, f64::from),
@@ -108,7 +109,8 @@ impl<R: Read> Array<R> {
                 "the array's type is {}, not real numbers; save it after astype(float)",
                 quoted(&self.descr)
             ),
-        })
+        }
+        Ok(())
     }
 
     pub fn all_numbers(mut self) -> Result<Vec<f64>> {
@@ -210,8 +212,15 @@ impl Table for Dense<'_> {
                 })
             }),
             Values::ByColumns(values) => spans.try_for_each(|rows| {
-                let cells = rows.clone().flat_map(|i| (0..width).map(move |j| values[j * self.rows + i]));
-                send(rows, cells.collect())
+                let mut cells = vec![0.0; rows.len() * width];
+                for (j, column) in values.chunks_exact(self.rows).enumerate() {
+                    cells[j..]
+                        .iter_mut()
+                        .step_by(width)
+                        .zip(&column[rows.clone()])
+                        .for_each(|(cell, &value)| *cell = value);
+                }
+                send(rows, cells)
             }),
         }
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::rc::Rc;
 
-use stepsize::Result;
+use stepsize::{Result, large_zeros};
 use zip::ZipArchive;
 
 use super::Opened;
@@ -38,7 +38,7 @@ impl Archive {
 
     fn indices(&self, name: &str) -> Result<Vec<usize>> {
         let numbers = self.with(name, |array| array.all_numbers())?;
-        if !numbers.iter().all(|&number| number >= 0.0 && number.fract() == 0.0) {
+        if !numbers.iter().all(|&number| number >= 0.0 && number as usize as f64 == number) {
             refuse!("array {} holds a number that is not an index", quoted(name));
         }
         Ok(numbers.into_iter().map(|number| number as usize).collect())
@@ -53,11 +53,9 @@ impl Archive {
             if !starts.is_sorted() || starts.first() != Some(&0) || starts.last() != Some(&values.len()) {
                 refuse!("the sparse matrix's indptr does not fit its data");
             }
-            Ok(starts
-                .windows(2)
-                .enumerate()
-                .flat_map(|(i, span)| std::iter::repeat_n(i, span[1] - span[0]))
-                .collect())
+            let mut owners = large_zeros(values.len());
+            starts.windows(2).enumerate().for_each(|(i, span)| owners[span[0]..span[1]].fill(i));
+            Ok(owners)
         };
         let (is, js): (Vec<usize>, Vec<usize>) = match format.as_str() {
             "csr" => (expanded()?, self.indices("indices")?),
@@ -68,12 +66,12 @@ impl Archive {
         if is.len() != values.len() || js.len() != values.len() {
             refuse!("the sparse matrix's indices and data differ in length");
         }
-        let entries = is
-            .into_iter()
-            .zip(js)
-            .zip(values)
-            .map(|((i, j), value)| (i, j.try_into().unwrap_or(u32::MAX), value));
-        Part::from_entries(rows, columns, entries.collect())
+        let entries = is.iter().zip(&js).zip(&values);
+        Part::from_entries(
+            rows,
+            columns,
+            entries.map(|((&i, &j), &value)| (i, j.try_into().unwrap_or(u32::MAX), value)),
+        )
     }
 }
 

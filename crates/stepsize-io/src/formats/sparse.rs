@@ -1,5 +1,6 @@
 //! From the rows of a sparse format to a dataset.
 
+use rayon::prelude::*;
 use stepsize::Result;
 
 use crate::chunk::{Chunk, Sink};
@@ -7,6 +8,9 @@ use crate::dataset::Rows;
 use crate::message::{count, grouped, refuse};
 use crate::table::Targets;
 use crate::{Account, Dataset, Encoding, Lines, MAX_SPARSE_COLUMNS, ReadOptions, memory};
+
+/// A row, a column and a value.
+type Entry = (usize, u32, f64);
 
 /// Some rows, with their columns numbered as in the file.
 pub(crate) struct Part {
@@ -29,24 +33,39 @@ impl Part {
     }
 
     /// A whole matrix from entries in any order, counted from 0. Repeated entries add up.
-    pub fn from_entries(rows: usize, columns: usize, mut entries: Vec<(usize, u32, f64)>) -> Result<Self> {
-        let bad =
-            |&&(i, j, value): &&(usize, u32, f64)| i >= rows || j as usize >= columns || !value.is_finite();
-        if let Some((i, j, value)) = entries.iter().find(bad) {
-            let (i, j) = (i.saturating_add(1), u64::from(*j) + 1);
-            refuse!(
-                "row {i}, column {j} holds {value}; entries must be finite and lie within {rows} x {columns}"
-            );
-        }
-        entries.sort_by_key(|&(i, j, _)| (i, j));
-        let mut chunk = Chunk::empty(columns, 0, true);
-        let mut cells = entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).peekable();
-        for row in 0..rows {
-            while let Some(cell) = cells.next_if(|cell| cell[0].0 == row) {
-                chunk.push(cell[0].1 as usize + 1, cell.iter().map(|entry| entry.2).sum());
+    pub fn from_entries(
+        rows: usize,
+        columns: usize,
+        entries: impl Iterator<Item = Entry> + Clone,
+    ) -> Result<Self> {
+        let (mut count, mut last, mut in_order) = (0, (0, 0), true);
+        for (i, j, value) in entries.clone() {
+            if i >= rows || j as usize >= columns || !value.is_finite() {
+                let (i, j) = (i.saturating_add(1), u64::from(j) + 1);
+                refuse!(
+                    "row {i}, column {j} holds {value}; entries must be finite and lie within {rows} x {columns}"
+                );
             }
-            chunk.end_row();
+            (count, in_order, last) = (count + 1, in_order && last <= (i, j), (i, j));
         }
+        let mut chunk = Chunk::sparse(columns, 0, count);
+        let mut last = None;
+        let add = |(i, j, value): Entry| {
+            (chunk.rows..i).for_each(|_| chunk.end_row());
+            match chunk.values.last_mut() {
+                Some(sum) if last == Some((i, j)) => *sum += value,
+                _ => chunk.push(j as usize + 1, value),
+            }
+            last = Some((i, j));
+        };
+        if in_order {
+            entries.for_each(add);
+        } else {
+            let mut entries: Vec<Entry> = entries.collect();
+            entries.par_sort_by_key(|&(i, j, _)| (i, j));
+            entries.into_iter().for_each(add);
+        }
+        (chunk.rows..rows).for_each(|_| chunk.end_row());
         Ok(Self { rows: chunk, lines: (1..=rows as u64).collect() })
     }
 
@@ -133,7 +152,9 @@ impl<'a> Sparse<'a> {
         let account = Account { rows, targets: names, ..Account::default() };
         let rows = match held {
             Some(parts) => {
-                let (mut sink, mut row) = (Sink { chunk: empty, drain: None }, 0);
+                let entries = parts.iter().map(|part| part.rows.values.len()).sum();
+                let (mut sink, mut row) =
+                    (Sink { chunk: Chunk::sparse(columns, empty.targets, entries), drain: None }, 0);
                 parts.into_iter().try_for_each(|part| copy(part, &mut row, &mut sink))?;
                 Rows::Held(sink.chunk)
             }

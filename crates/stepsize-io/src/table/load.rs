@@ -13,12 +13,15 @@ use super::{Block, Encoder, Header, Mode, Table, Targets, has_all, unique_names,
 use crate::account::listed;
 use crate::chunk::Sink;
 use crate::dataset::Rows;
+use crate::memory::large_room;
 use crate::message::{count, grouped, quoted, refuse};
 use crate::{
     Account, Dataset, Encoding, Feature, LeftOut, Lines, MAX_COLUMNS, Missing, OneHot, ReadOptions, memory,
 };
 
 const ONE_CATEGORY: &str = "one category only";
+
+const SLAB_BYTES: usize = 16 << 20;
 
 /// A table under way.
 struct Loader<'a> {
@@ -77,6 +80,21 @@ pub(crate) fn load<'a>(
     Loader { table, header, names, roles, modes, budget, held: None, account }.run(options.missing)
 }
 
+/// Keeps a block, with which there are `bytes` in all. Those of a large table are packed into slabs of
+/// huge pages, as touching ordinary pages would take longer than reading the file.
+fn hold(held: &mut Vec<Block>, block: Block, bytes: u64) {
+    match held.last_mut() {
+        _ if bytes < SLAB_BYTES as u64 => held.push(block),
+        Some(slab) if slab.cells.len() + block.cells.len() <= slab.cells.capacity() => slab.append(block),
+        _ => {
+            let mut slab =
+                Block { cells: large_room(SLAB_BYTES / size_of::<f64>()), ..Block::new(block.width) };
+            slab.append(block);
+            held.push(slab);
+        }
+    }
+}
+
 impl<'a> Loader<'a> {
     fn run(mut self, missing: Missing) -> Result<Dataset<'a>> {
         let (mut survey, mut verdicts) = self.judge_columns()?;
@@ -122,7 +140,7 @@ impl<'a> Loader<'a> {
             survey.add(&block);
             if let Some(held) = &mut self.held {
                 bytes += block.bytes();
-                held.push(block);
+                hold(held, block, bytes);
                 self.held.take_if(|_| bytes > self.budget);
             }
             Ok(())

@@ -105,6 +105,20 @@ impl Block {
         self.lines.iter().copied().zip(self.cells.chunks_exact(self.width.max(1)))
     }
 
+    /// Copies the rows of another block to the end of this one.
+    pub fn append(&mut self, other: Self) {
+        let (start, known) = (self.cells.len(), self.words.len() as u64);
+        self.cells.extend(other.cells);
+        if !other.words.is_empty() {
+            for cell in &mut self.cells[start..] {
+                let is_word = cell.is_nan() && word_index(*cell).is_some();
+                *cell = f64::from_bits(cell.to_bits() + if is_word { known } else { 0 });
+            }
+        }
+        self.lines.extend(other.lines);
+        self.words.extend(other.words);
+    }
+
     pub fn bytes(&self) -> u64 {
         let words: usize = self.words.iter().map(|(_, text)| text.len() + 48).sum();
         (8 * (self.cells.capacity() + self.lines.capacity()) + words) as u64

@@ -1,6 +1,9 @@
 //! Prefetching, which lets arithmetic on one block overlap the wait for the next.
 
-use crate::Data;
+use crate::{Data, Matrix};
+
+/// Rows are fetched at most this many draws before their use.
+pub(crate) const MOST_DISTANCE: usize = 16;
 
 /// Starts to fetch the cache line of `values[index]`, which need not exist.
 #[inline(always)]
@@ -25,6 +28,15 @@ pub(super) fn prefetch_at<T>(address: *const T) {
 pub(crate) fn prefetch_all<T>(values: &[T]) {
     let line = 64 / size_of::<T>();
     (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
+}
+
+impl Matrix<'_> {
+    /// How many draws before its use a row is fetched: more for short rows, which are soon done with.
+    pub(crate) fn fetch_distance(&self) -> usize {
+        const FETCH_BYTES: usize = 4096;
+        let bytes = self.stored() * if matches!(self, Self::F32(_)) { 4 } else { 8 };
+        (FETCH_BYTES * self.rows()).div_ceil(bytes.max(1)).clamp(1, MOST_DISTANCE)
+    }
 }
 
 impl Data<'_> {

@@ -12,7 +12,7 @@ mod tile;
 pub(crate) use dense::{
     add_rows, add_rows_fetching, dots, dots_fetching, stretches, stretches_mut, write_scaled,
 };
-pub(crate) use fetch::{Cursor, Fetch, prefetch, prefetch_all};
+pub(crate) use fetch::{Cursor, Fetch, MOST_DISTANCE, prefetch, prefetch_all};
 
 pub(crate) use aligned::{Aligned, LINE};
 use fetch::prefetch_at;

@@ -37,6 +37,7 @@ pub(super) struct Rows<'a, T> {
     /// The row in hand and, if it is dense, its centred values.
     row: usize,
     upcoming: (usize, usize),
+    distance: usize,
     centred: Aligned<f64>,
 }
 
@@ -72,6 +73,7 @@ impl<'a, T: Float> Rows<'a, T> {
             pull,
             row: 0,
             upcoming: (0, 0),
+            distance: data.x.fetch_distance(),
         })
     }
 
@@ -98,7 +100,7 @@ impl<'a, T: Float> Rows<'a, T> {
     /// Notes the rows that are drawn next, to fetch them. Draws past the last row are ignored.
     #[inline(always)]
     pub(super) fn fetch(&mut self, draws: &Draws) {
-        let (soon, later) = (draws.ahead(3).min(self.x.rows - 1), draws.ahead(8));
+        let (soon, later) = (draws.ahead(self.distance).min(self.x.rows - 1), draws.ahead(2 * self.distance));
         self.upcoming = (soon, later);
         if matches!(self.x.layout, Layout::RowMajor) {
             prefetch_all(&self.x.values[soon * self.x.columns..][..self.x.columns]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::draws::{Draws, LOOKAHEAD};
+use super::draws::Draws;
 use super::eager::{Batches, State, Steps};
 use super::setup::Setup;
 use crate::data::Layout;
@@ -13,9 +13,6 @@ use crate::kernel::{
     Aligned, LINE, add_rows_fetching, dots, dots_fetching, prefetch, stretches, stretches_mut,
 };
 use crate::{Float, Storage};
-
-/// Rows are fetched about this many bytes before their use.
-const FETCH_BYTES: usize = 4096;
 
 /// The rows of a batch, or the targets of one row, are taken this many at a time, to share loads.
 const GROUP: usize = 4;
@@ -27,7 +24,7 @@ pub(super) struct DenseRows<'a, T> {
     scale: Aligned<f64>,
     /// The bits to keep of the last line of a row, and the bits to set in it: the intercept's 1.
     ending: ([u64; LINE], [u64; LINE]),
-    distance: usize,
+
     buffer: Aligned<f64>,
 }
 
@@ -43,7 +40,7 @@ impl<'a, T: Float> DenseRows<'a, T> {
                 std::array::from_fn(|k| if k < rest { u64::MAX } else { 0 }),
                 std::array::from_fn(|k| if k == rest { setup.one().to_bits() } else { 0 }),
             ),
-            distance: FETCH_BYTES.div_ceil(x.columns * size_of::<T>()).min(LOOKAHEAD),
+
             buffer: Aligned::zeros(GROUP * setup.width),
         }
     }
@@ -51,7 +48,7 @@ impl<'a, T: Float> DenseRows<'a, T> {
     /// Draws a row and writes it, scaled, to the buffer's `slot`. Returns its number.
     #[inline(always)]
     fn draw(&mut self, draws: &mut Draws, slot: usize) -> usize {
-        let (row, ahead) = (draws.next(), draws.ahead(self.distance));
+        let (row, ahead) = (draws.next(), draws.ahead(self.setup.distance));
         let (Storage { values, columns, .. }, data) = (self.x, &self.setup.data);
         let out = &mut self.buffer[slot * self.setup.width..][..self.setup.width];
         data.prefetch_targets(ahead);

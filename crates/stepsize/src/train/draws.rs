@@ -5,14 +5,14 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::weighted::WeightedAliasIndex;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::kernel::prefetch;
+use crate::kernel::{MOST_DISTANCE, prefetch};
 use crate::{Error, Result};
 
-/// How far [`Draws::ahead`] can see.
-pub(crate) const LOOKAHEAD: usize = 16;
+/// How far [`Draws::ahead`] can see. Where a sparse row lies is fetched twice as early as the row.
+const LOOKAHEAD: usize = 2 * MOST_DISTANCE;
 
 /// Draws are made this many at a time.
-const REFILL: usize = 240;
+const REFILL: usize = 512 - LOOKAHEAD;
 
 /// What the rows are drawn from. Runs of one plan share it.
 pub(crate) enum Population<'a> {

@@ -39,13 +39,21 @@ use crate::{
 const VALUES_PER_REPORT: u64 = 1 << 23;
 
 /// What a run needs besides its plan.
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrainSettings {
     /// Decides the order of the rows.
     pub seed: u64,
     /// The update rule. Forecasts are for [`Optimizer::Sgd`].
     pub optimizer: Optimizer,
+    /// Whether to measure the loss along the way, and not only at the two ends. The weights are the same.
+    pub curve: bool,
+}
+
+impl Default for TrainSettings {
+    fn default() -> Self {
+        Self { seed: 0, optimizer: Optimizer::Sgd, curve: true }
+    }
 }
 
 /// How a run ended.
@@ -95,7 +103,9 @@ pub fn train(
     observer: &dyn Observer,
 ) -> Result<Run> {
     let setup = Setup::new(data, options, plan, settings.optimizer)?;
-    let Outcome { coefficients, curve, steps } = setup.run(settings.seed, observer)?;
+    let checkpoints =
+        if settings.curve { setup.timeline.checkpoints() } else { vec![0, setup.timeline.steps] };
+    let Outcome { coefficients, curve, steps } = setup.run(settings.seed, checkpoints, observer)?;
     let limit = if rose(&curve) { setup.limit(observer)? } else { None };
     let (first, last, peak) = (curve.loss[0], curve.final_loss, setup.timeline.peak_rate());
     let what = match last.is_finite() {
@@ -161,10 +171,10 @@ impl Setup<'_> {
         }
     }
 
-    pub(crate) fn run(&self, seed: u64, observer: &dyn Observer) -> Result<Outcome> {
+    pub(crate) fn run(&self, seed: u64, checkpoints: Vec<u64>, observer: &dyn Observer) -> Result<Outcome> {
         let (mut engine, step_values) = with_storage!(&self.data.x, x => self.engine(x, seed));
         let stride = VALUES_PER_REPORT.div_ceil(((step_values + 32) * self.data.targets) as u64);
-        let checkpoints = self.timeline.checkpoints();
+
         let (mut record, mut done) = (Record::new(self), 0);
         let (mut waiting, mut filling) = (Vec::new(), Vec::new());
         for group in checkpoints.chunks(record.group()) {

@@ -40,6 +40,8 @@ pub(crate) struct Setup<'a> {
     pub(super) optimizer: Optimizer,
     pub(super) preconditioner: Option<Preconditioner>,
     pub(super) width: usize,
+    /// How many draws before its use a row is fetched.
+    pub(super) distance: usize,
     pub(super) start: Aligned<f64>,
     /// The loss past which a run has blown up.
     pub(super) ceiling: f64,
@@ -107,6 +109,7 @@ impl<'a> Setup<'a> {
             corrections,
             optimizer,
             width,
+            distance: data.x.fetch_distance(),
             start,
             ceiling: BLOW_UP * 0.5 * squares.sum::<f64>() / total_weight,
             alarm: 0.0,

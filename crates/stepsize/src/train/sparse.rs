@@ -14,8 +14,9 @@ impl<'a, T: Float> SparseRows<'a, T> {
     #[inline(always)]
     pub(super) fn draw(&self, draws: &mut Draws, setup: &Setup) -> (usize, Upcoming<'a, T>) {
         let row = draws.next();
-        setup.data.prefetch_targets(draws.ahead(8));
-        (row, self.upcoming(draws.ahead(3), draws.ahead(8)))
+        let later = draws.ahead(2 * setup.distance);
+        setup.data.prefetch_targets(later);
+        (row, self.upcoming(draws.ahead(setup.distance), later))
     }
 }
 

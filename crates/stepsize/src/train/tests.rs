@@ -92,7 +92,7 @@ fn every_engine_follows_the_definition_step_for_step() {
                 let setup = Setup::new(data, &options, &plan, Optimizer::Sgd).unwrap();
                 let (expected, curve) = plain_run(&table, &setup);
                 on_each_arch(|| {
-                    let found = setup.run(7, &Silent).unwrap();
+                    let found = setup.run(7, setup.timeline.checkpoints(), &Silent).unwrap();
                     assert_close(&found.coefficients.coef.concat(), &expected.coef.concat(), 1e-8);
                     assert_close(&found.coefficients.intercept, &expected.intercept, 1e-8);
                     assert_close(&found.curve.loss, &curve, 1e-8 + 10.0 * epsilon);

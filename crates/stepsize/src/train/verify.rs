@@ -85,7 +85,7 @@ fn run_all(setup: &Setup, runs: usize, seed: u64, observer: &dyn Observer) -> Re
                 let indices =
                     std::iter::repeat_with(|| taken.fetch_add(1, Relaxed)).take_while(|&i| i < runs);
                 indices
-                    .map(|i| setup.run(seed.wrapping_add(i as u64), stop))
+                    .map(|i| setup.run(seed.wrapping_add(i as u64), setup.timeline.checkpoints(), stop))
                     .all(|run| sender.send(run).is_ok())
             });
         }
