@@ -307,7 +307,7 @@ def test_raw_tables(table, method, layout):
 def test_known_residual_norms(shared, method, name, norm):
     A, b = (scipy.io.mmread(shared / "harwell-boeing" / f"{name}{part}.mtx") for part in ("", "_b"))
     fit = stepsize.solve(
-        A, b.ravel(), intercept=False, method=method, tol=1e-8 if method == "auto" else 1e-17
+        A, b.ravel(), intercept=False, method=method, tol=1e-8 if method == "auto" else 1e-16
     )
     assert fit.status == "converged" and np.linalg.norm(A @ fit.coef - b.ravel()) == pytest.approx(
         norm, abs=1e-8

@@ -10,6 +10,7 @@ mod float;
 mod forecast;
 mod kernel;
 mod linalg;
+mod memory;
 mod observe;
 pub mod pass;
 mod plan;
@@ -22,10 +23,11 @@ pub use advise::{
     Advice, BatchRow, BatchTable, Cause, Choice, Finding, Gain, Names, Reach, Request, Snippets, Transfer,
 };
 pub use curve::Curve;
-pub use data::{Coefficients, Data, Matrix, Options, Storage, large_zeros};
+pub use data::{Coefficients, Data, Matrix, Options, Storage};
 pub use error::{Error, Result};
 pub use float::Float;
 pub use forecast::{Forecast, Objective};
+pub use memory::large_zeros;
 pub use observe::{Observer, Silent};
 pub use pass::Scaling;
 pub use plan::{Averaging, MAX_STEPS, Plan, Sampling, Schedule, Timeline};

@@ -14,7 +14,8 @@ use faer::linalg::triangular_solve::{
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::float::Blas;
-use crate::{Error, Float, Result};
+use crate::memory::request_huge_pages;
+use crate::{Error, Float, Result, large_zeros};
 
 /// Products with fewer multiplications than this finish before threads wake.
 const PARALLEL_WORK: usize = 1 << 22;
@@ -24,9 +25,17 @@ pub(crate) fn threads_for(work: usize) -> Par {
     if work < PARALLEL_WORK || rayon::current_thread_index().is_some() { Par::Seq } else { Par::rayon(0) }
 }
 
+/// Zeros for a matrix that may be large.
+pub(crate) fn zeros(rows: usize, columns: usize) -> Mat<f64> {
+    let mut matrix = Mat::with_capacity(rows, columns);
+    request_huge_pages(matrix.as_ptr(), rows * columns);
+    matrix.resize_with(rows, columns, |_, _| 0.0);
+    matrix
+}
+
 /// `a b`.
 pub(crate) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
-    let mut out = Mat::zeros(a.nrows(), b.ncols());
+    let mut out = zeros(a.nrows(), b.ncols());
     let par = threads_for(a.nrows() * a.ncols() * b.ncols());
     f64::multiply(out.as_mut(), Accum::Replace, a, b, par);
     out
@@ -39,7 +48,7 @@ pub(crate) fn symmetric_eigen(matrix: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>
     // faer's convergence thresholds are absolute, so it gets a matrix of unit size.
     let size = matrix.norm_max().max(f64::MIN_POSITIVE);
     let scaled = Mat::from_fn(n, n, |i, j| matrix[(i, j)] / size);
-    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
+    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), zeros(n, n));
     let par = threads_for(n * n * n / 16);
     let need = evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
     let mut scratch = MemBuffer::new(need);
@@ -65,7 +74,7 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 /// The entries of `a aᵀ`.
 pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> impl Fn(usize, usize) -> f64 + use<T> {
     let n = a.nrows();
-    let mut lower = vec![T::default(); n * n];
+    let mut lower: Vec<T> = large_zeros(n * n);
     let shapes = [BlockStructure::TriangularLower, BlockStructure::Rectangular];
     T::multiply_shaped(
         MatMut::from_column_major_slice_mut(&mut lower, n, n),
@@ -81,7 +90,7 @@ pub(crate) fn gram_of_rows<T: Float>(a: MatRef<T>) -> impl Fn(usize, usize) -> f
 pub(crate) fn lower_product<T: Float>(lower: MatRef<f64>, b: MatRef<T>) -> Vec<T> {
     let (lower, (rows, columns)) =
         (Mat::from_fn(lower.nrows(), lower.ncols(), |i, j| T::from_f64(lower[(i, j)])), b.shape());
-    let mut out = vec![T::default(); rows * columns];
+    let mut out = large_zeros(rows * columns);
     let shapes = [BlockStructure::Rectangular, BlockStructure::TriangularLower];
     T::multiply_shaped(
         MatMut::from_row_major_slice_mut(&mut out, rows, columns),
@@ -106,7 +115,7 @@ pub(crate) struct Cholesky {
 impl Cholesky {
     /// From the entries on and below the diagonal, skipping pivots of at most `least_pivot`.
     pub(crate) fn new(n: usize, entry: impl Fn(usize, usize) -> f64, least_pivot: f64) -> Self {
-        let mut lower = Mat::zeros(n, n);
+        let mut lower = zeros(n, n);
         for j in 0..n {
             lower.col_as_slice_mut(j)[j..].iter_mut().zip(j..).for_each(|(slot, i)| *slot = entry(i, j));
         }
@@ -153,7 +162,7 @@ impl Cholesky {
     /// `C⁻¹`.
     pub(crate) fn inverse(&self) -> Mat<f64> {
         let n = self.roots.len();
-        let mut inverse = Mat::zeros(n, n);
+        let mut inverse = zeros(n, n);
         invert_unit_lower_triangular(inverse.as_mut(), self.lower.as_ref(), threads_for(n * n * n / 16));
         inverse.diagonal_mut().fill(1.0);
         scale_rows(&mut inverse, &self.roots);

@@ -1,7 +1,6 @@
 //! The user's rows, borrowed, and the options that turn them into a least-squares problem.
 
 mod matrix;
-mod zeros;
 
 use std::ops::Range;
 
@@ -9,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use matrix::{Layout, with_storage};
 pub use matrix::{Matrix, Storage};
-pub use zeros::large_zeros;
 
 use crate::Result;
 use crate::error::require;

@@ -5,10 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{ColumnStats, Pass, Source, Stage, Summary, check_width, mismatch};
 use crate::kernel::{Aligned, LINE, Strided, multiply_add, with_simd};
-use crate::{Data, Float, Matrix, Result};
+use crate::linalg::zeros;
+use crate::{Data, Float, Matrix, Result, large_zeros};
 
 /// Rows in one product. Blocks are added in f64, so single precision never sums more than these.
 const BLOCK_ROWS: usize = 256;
+
+const TILE: usize = 16;
 
 /// Below this width the products are too cheap for single precision to pay.
 const SINGLE_PRECISION_WIDTH: usize = 128;
@@ -37,9 +40,17 @@ impl Gram {
         let pass = Pass::Gram(Self { shift, scale, mean_weight: stats.x.weight / rows });
         let Summary::Gram(sum) = source.sweep(&pass)? else { return Err(mismatch()) };
         check_width(width * width, sum.len())?;
-        Ok(Mat::from_fn(width, width, |i, j| {
-            sum[i.max(j) * width + i.min(j)] / rows * deviations[i] * deviations[j]
-        }))
+        let mut covariance = zeros(width, width);
+        // In tiles, since half of the entries are written across their columns.
+        for first in (0..width).step_by(TILE) {
+            for j in 0..width.min(first + TILE) {
+                for i in first.max(j)..width.min(first + TILE) {
+                    let entry = sum[i * width + j] / rows * deviations[i] * deviations[j];
+                    (covariance[(i, j)], covariance[(j, i)]) = (entry, entry);
+                }
+            }
+        }
+        Ok(covariance)
     }
 
     /// The relative error of a `covariance`. The variances are known exactly, so they show the precision
@@ -83,7 +94,7 @@ impl Gram {
             depth,
         };
         let mut block = Aligned::<T>::zeros(width.next_multiple_of(panel) * depth);
-        let (mut sum, mut rows) = (vec![0.0; width * stride], Vec::with_capacity(depth));
+        let (mut sum, mut rows) = (large_zeros::<f64>(width * stride), Vec::with_capacity(depth));
         let mut counted = (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0).peekable();
         while counted.peek().is_some() {
             rows.clear();
@@ -113,7 +124,7 @@ impl Gram {
         let is_late = |j: usize| j < columns && (shift[j] * scale[j]).abs() <= 1.0;
         let late: Vec<f64> = (0..width).map(|j| if is_late(j) { shift[j] * scale[j] } else { 0.0 }).collect();
         let early: Vec<usize> = (0..width).filter(|&j| !is_late(j)).collect();
-        let (mut sum, mut means, mut total) = (vec![0.0; width * width], vec![0.0; width], 0.0);
+        let (mut sum, mut means, mut total) = (large_zeros::<f64>(width * width), vec![0.0; width], 0.0);
         let (mut entries, mut held) = (Vec::new(), vec![0.0; width]);
         for i in (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0) {
             entries.clear();

@@ -66,7 +66,7 @@ impl Costs {
         let digits = -problem.tol.log10().min(-1.0);
         let krylov = match suits_full_sample(problem) {
             true => 5.0 + 1.5 * digits + (gram(ROWS_PER_COLUMN as f64 * d) + factor(d)) / pass,
-            false => (10.0 + 8.0 * digits) * if sparse { 1.5 } else { 1.0 },
+            false => (10.0 + 8.0 * digits) * slowdown_if_square(problem) * if sparse { 1.5 } else { 1.0 },
         };
         // A Kaczmarz epoch runs on one thread, and costs about three passes.
         let kaczmarz = 3.0 * (2.0 + 0.7 * digits * (1.0 + problem.trace() / (n * problem.ridge)));
@@ -102,7 +102,7 @@ impl Costs {
     }
 }
 
-/// The Hessian's condition number if the columns were uncorrelated, from Marchenko and Pastur's edges.
+/// The Hessian's condition number if the columns were uncorrelated.
 /// Wide data has a null space, and so none.
 fn uncorrelated_condition(problem: &Problem) -> f64 {
     if problem.columns() as u64 >= problem.stats.rows {
@@ -112,6 +112,18 @@ fn uncorrelated_condition(problem: &Problem) -> f64 {
         problem.moments.iter().zip(&problem.scaling.scale).map(|(moment, scale)| moment * scale * scale);
     let (least, most) =
         moments.filter(|&moment| moment > 0.0).fold((f64::MAX, 0.0), |(a, b), m| (m.min(a), m.max(b)));
-    let aspect = (problem.columns() as f64 / problem.stats.rows as f64).sqrt();
+    sampled_condition(problem, least, most)
+}
+
+/// The factor on Krylov's passes that comes of the shape alone: nearly square data is ill-conditioned.
+fn slowdown_if_square(problem: &Problem) -> f64 {
+    let mean = problem.trace() / (problem.columns() as f64).min(problem.stats.rows as f64);
+    (0.5 * sampled_condition(problem, mean, mean).min(1e4).sqrt()).max(1.0)
+}
+
+/// The condition number once eigenvalues from `least` to `most` have spread to Marchenko and Pastur's edges.
+fn sampled_condition(problem: &Problem, least: f64, most: f64) -> f64 {
+    let ratio = problem.columns() as f64 / problem.stats.rows as f64;
+    let aspect = ratio.min(ratio.recip()).sqrt();
     (most * (1.0 + aspect).powi(2) + problem.ridge) / (least * (1.0 - aspect).powi(2) + problem.ridge)
 }

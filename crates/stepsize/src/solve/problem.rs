@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 
 use crate::linalg::dot;
 use crate::pass::{ColumnStats, Gram, Pass, Product, Source, Stage, Summary};
-use crate::{Coefficients, Data, Float, Observer, Options, Result, Scaling};
+use crate::{Coefficients, Data, Float, Observer, Options, Result, Scaling, large_zeros};
 
 /// Columns whose second moments differ by more than this factor are worth balancing.
 const WILD_SCALES: f64 = 1e4;
@@ -180,7 +180,7 @@ impl<'a> Problem<'a> {
     /// Some rows, centred, multiplied by `scale` and by the root of their share of the weight, row-major.
     pub(super) fn copy_rows<T: Float>(&self, data: &Data, rows: &[usize], scale: &[f64]) -> Vec<T> {
         let (shift, unit_weight) = (&self.scaling.shift, Some(self.stats.x.weight));
-        let mut copy = vec![T::default(); rows.len() * scale.len()];
+        let mut copy = large_zeros(rows.len() * scale.len());
         Stage { shift, scale, unit_weight, panel: scale.len(), depth: rows.len() }
             .write(data, rows, &mut copy);
         copy
