@@ -168,3 +168,12 @@ def test_sparse_columns_far_from_zero_standardise_as_dense_ones():
     y, plan = rng.normal(size=60), stepsize.Plan(0.003, 1, epochs=10, momentum=0.5)
     runs = [stepsize.train(x, y, plan, standardize=True) for x in (X, sp.csr_array(X))]
     assert runs[1].curve.loss == pytest.approx(runs[0].curve.loss, 1e-3)
+
+
+def test_a_run_without_its_curve_ends_at_the_same_weights():
+    rng = np.random.default_rng(0)
+    X, y, plan = rng.normal(size=(500, 6)), rng.normal(size=(500, 3)), stepsize.Plan(0.01, 4, epochs=2)
+    whole, ends = (stepsize.train(X, y, plan, curve=curve) for curve in (True, False))
+    assert np.array_equal(ends.coef, whole.coef) and list(ends.curve.steps) == [0, 250]
+    assert ends.curve.loss == pytest.approx(whole.curve.loss[[0, -1]], 1e-12)
+    assert stepsize.train(X, y, stepsize.Plan(5.0, 4, epochs=2), curve=False).status == "diverged"

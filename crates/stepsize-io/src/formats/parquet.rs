@@ -1,7 +1,9 @@
 //! Parquet, through the column readers of the `parquet` crate.
 
+use std::cell::Cell;
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use foldhash::HashMap;
 use parquet::basic::{ConvertedType, LogicalType, Type};
@@ -23,9 +25,22 @@ pub(super) struct Parquet<'a> {
     reader: SerializedFileReader<File>,
 }
 
-/// The `parquet` crate panics on some damaged files.
+/// The `parquet` crate panics on some damaged files. That becomes an error, and prints nothing.
 fn guarded<T>(read: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(read)) {
+    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+    static QUIETED: Once = Once::new();
+    QUIETED.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !GUARDED.get() {
+                report(info)
+            }
+        }));
+    });
+    GUARDED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(read));
+    GUARDED.set(false);
+    match result {
         Ok(result) => result.map_err(failed),
         Err(_) => refuse!("the Parquet file is damaged"),
     }

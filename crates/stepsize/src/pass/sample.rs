@@ -72,11 +72,15 @@ impl Sampler {
         }
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let candidate = |(priority, i): (f64, usize)| {
-            let (mut indices, mut values) =
-                (Vec::new(), Vec::with_capacity(chunk.x.slice(i..i + 1).stored()));
-            chunk.x.for_each_in_row(i, |_, value| values.push(value));
+            let (mut indices, mut values) = (Vec::new(), Vec::new());
             if chunk.x.is_sparse() {
-                chunk.x.for_each_in_row(i, |j, _| indices.push(j as u32));
+                chunk.x.for_each_in_row(i, |j, value| {
+                    indices.push(j as u32);
+                    values.push(value);
+                });
+            } else {
+                values = vec![0.0; chunk.x.columns()];
+                chunk.x.for_each_in_row(i, |j, value| values[j] = value);
             }
             let (row, weight, y) = (first_row + i as u64, chunk.weight(i), chunk.y(i).to_vec());
             Candidate { row, weight, score: scores[i], priority, y, indices, values }

@@ -8,7 +8,7 @@ use super::kernel::Kernel;
 use super::model::{Bias, Forms, Model};
 use crate::Result;
 use crate::kernel::lanes::Lanes;
-use crate::linalg::product;
+use crate::linalg::{dot, product};
 
 const NODES: usize = 48;
 const COARSE_NODES: usize = 23;
@@ -138,18 +138,22 @@ impl View {
     /// the data's total mass and its second moment in every mode.
     fn calibrate(&mut self) {
         self.heavy.places.iter().for_each(|&i| self.mass[i] = self.own_mass[i]);
-        let drawn: Vec<bool> = self.mass.iter().zip(&self.own_mass).map(|(mass, own)| mass > own).collect();
-        let rescale = |values: &mut [f64], mass: Option<&[f64]>, total: f64| {
-            let mut sums = [0.0; 2];
-            for (i, value) in values.iter().enumerate() {
-                sums[usize::from(drawn[i])] += value * mass.map_or(1.0, |mass| mass[i]);
-            }
-            let factors = [1.0, ((total - sums[0]) / sums[1].max(f64::MIN_POSITIVE)).clamp(0.2, 5.0)];
-            values.iter_mut().zip(&drawn).for_each(|(value, &drawn)| *value *= factors[usize::from(drawn)]);
+        let drawn: Vec<f64> =
+            self.mass.iter().zip(&self.own_mass).map(|(mass, own)| f64::from(mass > own)).collect();
+        let fixed: Vec<f64> = drawn.iter().map(|drawn| 1.0 - drawn).collect();
+        let rescale = |values: &mut [f64], [of_fixed, of_drawn]: [&[f64]; 2], total: f64| {
+            let factor = ((total - dot(values, of_fixed)) / dot(values, of_drawn).max(f64::MIN_POSITIVE))
+                .clamp(0.2, 5.0);
+            values
+                .iter_mut()
+                .zip(&drawn)
+                .for_each(|(value, &drawn)| *value *= if drawn > 0.0 { factor } else { 1.0 });
         };
-        rescale(&mut self.mass, None, 1.0);
+        rescale(&mut self.mass, [&fixed, &drawn], 1.0);
+        let [of_fixed, of_drawn]: [Vec<f64>; 2] = [&fixed, &drawn]
+            .map(|part| part.iter().zip(&self.mass).map(|(part, mass)| part * mass).collect());
         for (a, mode) in self.modes.iter().enumerate() {
-            rescale(self.energy.col_as_slice_mut(a), Some(&self.mass), mode.count * mode.curvature);
+            rescale(self.energy.col_as_slice_mut(a), [&of_fixed, &of_drawn], mode.count * mode.curvature);
         }
     }
 
@@ -157,7 +161,7 @@ impl View {
     fn row_norm_boost(&self) -> Vec<f64> {
         let lengths = product(self.energy.as_ref(), Mat::from_fn(self.modes.len(), 1, |_, _| 1.0).as_ref());
         let lengths = lengths.col_as_slice(0);
-        let mean = crate::linalg::dot(lengths, &self.mass);
+        let mean = dot(lengths, &self.mass);
         lengths.iter().map(|&length| if length > 1e-20 * mean { mean / length } else { 0.0 }).collect()
     }
 
