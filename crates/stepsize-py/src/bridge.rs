@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stepsize::Observer;
 
+use crate::threads::detach;
+
 /// Taking the interpreter's lock more often than this would slow other Python threads.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -57,7 +59,7 @@ pub fn run<T: Send>(
     work: impl FnOnce(&dyn Observer) -> stepsize::Result<T> + Send,
 ) -> PyResult<T> {
     let signals = Signals(Mutex::new((Instant::now(), None)));
-    let result = py.detach(|| work(&signals));
+    let result = detach(py, || work(&signals))?;
     match signals.0.into_inner() {
         Ok((_, Some(raised))) => Err(raised),
         _ => result.map_err(value_error),

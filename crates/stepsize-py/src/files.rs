@@ -11,11 +11,12 @@ use stepsize_io::{Dataset, Model, NamedProfile, ReadOptions, Saved};
 
 use crate::bridge::{from_python, run, to_python, value_error};
 use crate::profile::Profile;
+use crate::threads::detach;
 
 /// Runs a command line, and returns its exit code.
 #[pyfunction]
-fn command(py: Python, args: Vec<OsString>) -> u8 {
-    py.detach(|| stepsize_cli::run(args))
+fn command(py: Python, args: Vec<OsString>) -> PyResult<u8> {
+    detach(py, || stepsize_cli::run(args))
 }
 
 /// A file's rows as flat arrays, with its account and encoding.

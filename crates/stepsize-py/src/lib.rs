@@ -9,6 +9,7 @@ mod profile;
 mod remote;
 mod solve;
 mod theory;
+mod threads;
 mod train;
 mod units;
 

@@ -6,6 +6,7 @@ use stepsize::{Error, Names, Plan, ProfileSettings, Request, StartError};
 
 use crate::bridge::{from_python, run, to_python, value_error};
 use crate::data::Rows;
+use crate::threads::detach;
 
 type Value<'py> = Bound<'py, PyAny>;
 
@@ -20,7 +21,7 @@ impl Profile {
         py: Python<'py>,
         question: impl FnOnce(&stepsize::Profile) -> stepsize::Result<T> + Send,
     ) -> PyResult<Value<'py>> {
-        match py.detach(|| question(&self.0)) {
+        match detach(py, || question(&self.0))? {
             Ok(answer) => to_python(py, &answer),
             Err(error @ Error::Horizon { epochs }) => {
                 let raised = HorizonError::new_err(error.to_string());
@@ -62,9 +63,8 @@ impl Profile {
 
     #[staticmethod]
     fn from_law(law: &Value, dimension: u64, decay: f64, noise: f64) -> PyResult<Self> {
-        stepsize::Profile::from_law(from_python(law)?, dimension, StartError { decay }, noise)
-            .map(Self)
-            .map_err(value_error)
+        let (py, law) = (law.py(), from_python(law)?);
+        run(py, |_| stepsize::Profile::from_law(law, dimension, StartError { decay }, noise)).map(Self)
     }
 
     #[staticmethod]

@@ -171,6 +171,8 @@ impl Fit {
         let timeline = plan.timeline(self.overview.rows)?;
         let steps = timeline.checkpoints();
         let pace = match self.overview.method {
+            // An oscillating mode feels the change of rate within a block at first order.
+            ProfileMethod::Gaussian if plan.momentum > 0.0 => EXACT_PACE / 5.0,
             ProfileMethod::Gaussian => EXACT_PACE,
             _ => PACE,
         };

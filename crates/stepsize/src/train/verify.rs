@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use rayon::ThreadPoolBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::{Optimizer, Setup, rose};
 use crate::error::require;
-use crate::{Curve, Data, Observer, Options, Plan, Result};
+use crate::{Curve, Data, Error, Observer, Options, Plan, Result};
 
 const MAX_RUNS: usize = 1_000_000;
 
@@ -81,13 +82,16 @@ fn run_all(setup: &Setup, runs: usize, seed: u64, observer: &dyn Observer) -> Re
     std::thread::scope(|scope| {
         let (sender, receiver) = mpsc::channel();
         for sender in vec![sender; rayon::current_num_threads().min(runs)] {
-            scope.spawn(move || {
+            let work = move || {
                 let indices =
                     std::iter::repeat_with(|| taken.fetch_add(1, Relaxed)).take_while(|&i| i < runs);
-                indices
-                    .map(|i| setup.run(seed.wrapping_add(i as u64), setup.timeline.checkpoints(), stop))
-                    .all(|run| sender.send(run).is_ok())
-            });
+                let run = |i| setup.run(seed.wrapping_add(i as u64), setup.timeline.checkpoints(), stop);
+                indices.map(run).all(|run| sender.send(run).is_ok())
+            };
+            // The runs already fill the machine, so each keeps the work on its curve to itself.
+            let alone = ThreadPoolBuilder::new().num_threads(1).build();
+            let alone = alone.map_err(|error| Error::Source(format!("cannot start a thread: {error}")))?;
+            scope.spawn(move || alone.install(work));
         }
         let mut curves = Vec::with_capacity(runs);
         let mut collect = || loop {
