@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ class Rows:
     weights: Array | None
     columns: list[str] | None
     one_target: bool
+    # The columns' names, if they can be found again by them.
+    names: tuple[str, ...] | None
 
 
 def _column(values: Any, name: str) -> NDArray[Any]:
@@ -95,8 +98,35 @@ def features(X: Any) -> NDArray[Any] | Csr:
     return x if x.flags.forc else np.ascontiguousarray(x)
 
 
+def _labels(X: Any) -> list[Any] | None:
+    labels = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
+    return None if labels is None else list(labels)
+
+
+def names_of(labels: list[Any] | None) -> tuple[str, ...] | None:
+    """The labels, if they are all text and all different. Others, such as numbers, are only places."""
+    if labels and all(isinstance(label, str) for label in labels) and len(set(labels)) == len(labels):
+        return tuple(labels)
+    return None
+
+
+def select(X: Any, names: Sequence[str]) -> Any:
+    """A frame's columns of these names, in this order. Without any of them, X is taken as it lies."""
+    labels = _labels(X) or []
+    present = set(labels)
+    if labels == list(names) or (names and present.isdisjoint(names)):
+        return X
+    if missing := [name for name in names if name not in present]:
+        raise ValueError(f"X has no column {missing[0]!r}")
+    return X.select(list(names)) if hasattr(type(X), "select") else X[list(names)]
+
+
 def rows(X: Any, y: Any, weights: Any = None) -> Rows:
     """Prepares the arguments that every function on data takes."""
+    if isinstance(y, str):
+        if y not in (labels := _labels(X) or []):
+            raise ValueError(f"y is the name {y!r}, but X is not a frame with such a column")
+        X, y = select(X, [label for label in labels if label != y]), X[y]
     targets = np.asarray(numbers(y, "y"), np.float64, order="C")
     if targets.ndim not in (1, 2):
         raise ValueError(
@@ -106,14 +136,25 @@ def rows(X: Any, y: Any, weights: Any = None) -> Rows:
         weights = np.ascontiguousarray(numbers(weights, "weights"), np.float64)
         if weights.ndim != 1:
             raise ValueError(f"weights must be a vector, but its shape is {weights.shape}")
-    labels = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
-    names = None if labels is None else [str(label) for label in labels]
-    one_target = targets.ndim == 1
-    return Rows(features(X), targets[:, None] if one_target else targets, weights, names, one_target)
+    found, one_target = _labels(X), targets.ndim == 1
+    columns = None if found is None else [str(label) for label in found]
+    return Rows(
+        features(X),
+        targets[:, None] if one_target else targets,
+        weights,
+        columns,
+        one_target,
+        names_of(found),
+    )
 
 
 def options(intercept: bool, standardize: bool, ridge: float, start: Any = None) -> dict[str, Any]:
     """The core's `Options`. `start` is coefficients, or anything with `.coef` and `.intercept`."""
+    for name, flag in {"intercept": intercept, "standardize": standardize}.items():
+        if flag not in (True, False, None):
+            raise ValueError(f"{name} is {flag!r}; it must be True or False")
+    if isinstance(ridge, bool):
+        raise ValueError(f"ridge is {ridge}; it must be a number")
     if start is not None:
         coef = np.atleast_2d(numbers(getattr(start, "coef", start), "start"))
         offset = np.zeros(len(coef)) + getattr(start, "intercept", 0.0)

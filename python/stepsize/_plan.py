@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ class Plan:
     Args:
         lr: The rate that the schedule's factors multiply.
         batch: Rows in each step.
-        steps: The length in steps. It takes precedence over `epochs`.
+        steps: The length in steps. It takes precedence over `epochs`. Where a plan has both, as an advised
+            one does, `dataclasses.replace` of its `epochs` or `batch` lets the steps follow.
         epochs: The length in epochs of `rows // batch` steps.
         schedule: "constant", "linear", "cosine", "step:STAGES:FACTOR", "1/t:SCALE", "1/sqrt(t):SCALE",
             "wsd:WARMUP:DECAY" (the numbers are optional), or a list of factors on `lr`.
@@ -56,8 +57,17 @@ class Plan:
     nesterov: bool = False
     averaging: str = "none"
     sampling: str = "shuffle"
+    # The steps, epochs and batch of the plan that `dataclasses.replace` made this one from.
+    _length: tuple[Any, ...] = field(default=(), kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        if self._length and self.epochs is not None:
+            steps, *rest = self._length
+            if steps == self.steps and rest != [self.epochs, self.batch]:
+                object.__setattr__(self, "steps", None)
+        object.__setattr__(
+            self, "_length", () if self.epochs is None else (self.steps, self.epochs, self.batch)
+        )
         _native.check_plan(self.to_dict())
 
     @classmethod
@@ -67,7 +77,7 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as plain values; `Plan(**values)` restores it."""
-        return plain(vars(self))
+        return plain(vars(self) | {"_length": None})
 
     def save(self, path: Path) -> None:
         """Writes the plan to a versioned file, atomically. The command takes it as `--plan`."""
@@ -83,12 +93,22 @@ class Plan:
 
     def rates(self, rows: int | None = None) -> Array:
         """The rate of every step. A plan in epochs needs the number of `rows`."""
+        if rows is None and self.steps is None:
+            raise ValueError("the plan's length is in epochs, so give the number of rows")
         return _native.plan_rates(self.to_dict(), rows)
 
     @property
     def robbins_monro(self) -> bool:
         """Whether the rates, continued for ever, sum to infinity while their squares do not."""
         return _native.robbins_monro(self.to_dict())
+
+
+def plan_values(plan: Plan) -> dict[str, Any]:
+    """A user's argument as the core takes it."""
+    if not isinstance(plan, Plan):
+        hint = "; pass its .plan" if hasattr(plan, "plan") else ""
+        raise ValueError(f"a Plan is needed, not {type(plan).__name__}{hint}")
+    return plan.to_dict()
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from . import _display, _native
 from ._advice import Advice, BatchRow, BatchTable, Finding, Forecast, Reach, Snippets, Transfer
 from ._data import Array, numbers, options, rows
 from ._files import Path, named_encoding
-from ._plan import Plan, arrays, plain
+from ._plan import Plan, arrays, plain, plan_values
 
 T = TypeVar("T")
 
@@ -153,7 +154,7 @@ class Profile:
 
     def forecast(self, plan: Plan) -> Forecast:
         """The expected course of a plan."""
-        return Forecast(**arrays(self._ask(lambda core: core.forecast(plan.to_dict()))))
+        return Forecast(**arrays(self._ask(lambda core: core.forecast(plan_values(plan)))))
 
     def noise_ball(self, lr: float, batch: int = 1, sampling: str = "iid", **rest: Any) -> float:
         """The excess loss at which a constant rate settles; infinite past the limit."""
@@ -219,7 +220,7 @@ class Profile:
 
     def transfer(self, plan: Plan, batch: int) -> Transfer:
         """Carries a plan that was tuned at one batch size to another."""
-        moved = self._ask(lambda core: core.transfer(plan.to_dict(), plain({"batch": batch})["batch"]))
+        moved = self._ask(lambda core: core.transfer(plan_values(plan), plain({"batch": batch})["batch"]))
         moved.update(plan=Plan(**moved["plan"]), to_match=_reach(moved["to_match"]))
         return Transfer(**moved)
 
@@ -239,6 +240,8 @@ def profile(
     """Profiles the problem of fitting `y` by `X`, without copying a contiguous float `X`.
 
     Args:
+        X: The rows: an array, a data frame or a SciPy sparse matrix.
+        y: A vector, one column for each target, or the name of a column of the frame X.
         intercept: Whether to add a column of ones, which is not penalised.
         standardize: Whether training sees columns of unit deviation, centred if there is an intercept.
         ridge: The loss is ½ mean (x·w − y)² + ½ ridge ‖w‖².
@@ -270,7 +273,13 @@ def advise(
     start: Any = None,
     **request: Any,
 ) -> Advice:
-    """`profile`, then `Profile.advise` with the other arguments."""
+    """The best plan for these rows: `profile`, then `Profile.advise`.
+
+    Args:
+        request: The budget in `epochs` (10 by default) or `steps`, and whatever is already decided, such
+            as `batch`, `schedule` or `momentum`. `Profile.advise` lists them all.
+    """
+    signature(Profile.advise).bind(None, **request)
     data = rows(X, y, weights)
     core = _native.Profile.from_rows(data, options(intercept, standardize, ridge, start), {}, plain(request))
     return Profile(core, data.columns).advise(**request)

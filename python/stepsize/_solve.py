@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -48,15 +49,18 @@ class Solution(Model):
     rates: KaczmarzRates | None
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.message}; the loss is {self.loss:.6g}"
+
     def _repr_html_(self) -> str:
         return _display.model("solution", self)
 
 
-def solution(result: dict[str, Any], one_target: bool) -> Solution:
+def solution(result: dict[str, Any], one_target: bool, columns: Sequence[str] | None = None) -> Solution:
     """The core's `Solution` as Python's."""
     fields = model_fields(result, one_target)
     fields["rates"] = result["rates"] and KaczmarzRates(**result["rates"])
-    return Solution(**fields)
+    return Solution(**fields, columns=columns)
 
 
 def solve_settings(
@@ -86,7 +90,7 @@ def solve(
 
     Args:
         X: The rows: an array, a data frame or a SciPy sparse matrix.
-        y: A vector, or one column for each target.
+        y: A vector, one column for each target, or the name of a column of the frame X.
         ridge: The strength of the L2 penalty.
         tol: The most that (L − L*) / (L₀ − L*) may be, where L₀ is the loss of the best constant.
         method: "auto", "direct", "krylov", "kaczmarz" or "svrg".
@@ -98,4 +102,5 @@ def solve(
         seed: Decides the rows that are drawn.
     """
     data, settings = rows(X, y, weights), solve_settings(tol, method, max_passes, block, seed)
-    return solution(_native.solve(data, options(intercept, standardize, ridge), settings), data.one_target)
+    result = _native.solve(data, options(intercept, standardize, ridge), settings)
+    return solution(result, data.one_target, data.names)

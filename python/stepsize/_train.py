@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _display, _native
 from ._data import Array, options, rows
+from ._files import Path, Table
 from ._model import Model, model_fields, whole
-from ._plan import Curve, Plan, arrays
+from ._plan import Curve, Plan, arrays, plan_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,21 @@ class Run(Model):
     steps: int
     max_lr: float | None
     message: str
+
+    def save(self, path: Path, columns: Table | Sequence[str] | None = None) -> None:
+        """`Model.save`, unless the run diverged."""
+        if self.status == "diverged":
+            raise ValueError(f"there is no model to save, as the run {self.message}")
+        super().save(path, columns)
+
+    def predict(self, X: Any) -> Array:
+        """`Model.predict`, with a warning if the run diverged."""
+        if self.status == "diverged":
+            warnings.warn(f"these predictions are of no use, as the run {self.message}", RuntimeWarning, 2)
+        return super().predict(X)
+
+    def __str__(self) -> str:
+        return self.message
 
     def _repr_html_(self) -> str:
         return _display.model("run", self)
@@ -72,7 +90,7 @@ def train(
 
     Args:
         X: The rows: an array, a data frame or a SciPy sparse matrix.
-        y: A vector, or one column for each target.
+        y: A vector, one column for each target, or the name of a column of the frame X.
         plan: The rate, batch size, length and the rest.
         seed: Decides the order of the rows.
         intercept: Add a column of ones, which is not penalised.
@@ -86,9 +104,9 @@ def train(
     """
     data = rows(X, y, weights)
     settings = {"seed": whole(seed, "seed"), "optimizer": optimizer, "curve": bool(curve)}
-    run = _native.train(data, options(intercept, standardize, ridge, start), plan.to_dict(), settings)
+    run = _native.train(data, options(intercept, standardize, ridge, start), plan_values(plan), settings)
     run["curve"] = Curve(**arrays(run["curve"]))
-    return Run(**model_fields(run, data.one_target))
+    return Run(**model_fields(run, data.one_target), columns=data.names)
 
 
 def verify(
@@ -105,5 +123,5 @@ def verify(
 ) -> Verified:
     """Runs `plan` with the seeds `seed`, `seed + 1`, …, on all threads. The arguments are `train`'s."""
     problem = rows(X, y, weights), options(intercept, standardize, ridge, start)
-    result = _native.verify(*problem, plan.to_dict(), whole(runs, "runs"), whole(seed, "seed"))
+    result = _native.verify(*problem, plan_values(plan), whole(runs, "runs"), whole(seed, "seed"))
     return Verified(**arrays(result))

@@ -20,7 +20,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.utils import ensure_dict
 
 from . import _native
-from ._data import options, rows
+from ._data import names_of, options, rows
 from ._plan import plain
 from ._profile import Profile
 from ._solve import Solution, solution, solve_settings
@@ -49,7 +49,7 @@ def profile(
     """
     data, settings = _Partitions(X, y, weights), plain({"horizon": horizon, "findings": findings})
     core = _native.profile_remote(data.sweep, options(intercept, standardize, ridge, start), settings)
-    return Profile(core, data.columns)
+    return Profile(core, data.labels and [str(label) for label in data.labels])
 
 
 def solve(
@@ -67,16 +67,16 @@ def solve(
     """`stepsize.solve` by the method "direct" or "krylov". The data is given as to `profile`."""
     data, settings = _Partitions(X, y, weights), solve_settings(tol, method, max_passes, seed=seed)
     result = _native.solve_remote(data.sweep, options(intercept, standardize, ridge), settings)
-    return solution(result, data.one_target)
+    return solution(result, data.one_target, names_of(data.labels))
 
 
 class _Partitions:
     """X, y and the weights as arrays that are cut at the same rows, and nowhere else."""
 
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
-        self.columns = None
+        self.labels = None
         if hasattr(X, "columns"):
-            X, y, weights, self.columns = _split_frame(X, y, weights)
+            X, y, weights, self.labels = _split_frame(X, y, weights)
         given = {"X": X, "y": y} | ({} if weights is None else {"weights": weights})
         arrays = {name: _array(values, name) for name, values in given.items()}
         self.one_target = arrays["y"].ndim == 1
@@ -145,7 +145,7 @@ def _recipes(arrays: list[Any]) -> tuple[dict[Any, Any], list[Any]]:
     return {task.key: task for task in tasks[None]}, [Task.fuse(*tasks[i], end) for i, end in enumerate(ends)]
 
 
-def _split_frame(frame: Any, y: Any, weights: Any) -> tuple[Any, Any, Any, list[str]]:
+def _split_frame(frame: Any, y: Any, weights: Any) -> tuple[Any, Any, Any, list[Any]]:
     """X, y, the weights and X's names. Columns given by name are cut out where their partition lies."""
     table, names = _array(frame, "X"), list(frame.columns)
 
@@ -162,7 +162,7 @@ def _split_frame(frame: Any, y: Any, weights: Any) -> tuple[Any, Any, Any, list[
             left = [name for name in left if name not in wanted]
             part = take(wanted) if isinstance(part, list) else take(wanted).map_blocks(np.ravel, drop_axis=1)
         parts.append(part)
-    return take(left), parts[0], parts[1], [str(name) for name in left]
+    return take(left), parts[0], parts[1], left
 
 
 def _array(values: Any, name: str) -> Any:

@@ -158,3 +158,10 @@ def test_scales_are_blamed_only_when_they_cost_something():
     assert [finding.kind for finding in stepsize.advise(x, 3 * x + 5).findings] == ["scales"]
     advice = stepsize.advise(X, X[:, 0] + rng.normal(size=1000), epochs=3, batch=32, schedule="constant")
     assert [finding.kind for finding in advice.findings] == ["constant-columns"]
+
+
+def test_an_advised_plan_can_be_edited():
+    profile = stepsize.profile(*rough_table())
+    plan = profile.advise(epochs=3, batch=30, schedule="linear").plan
+    edits = [{"lr": plan.lr / 2}, {"epochs": 6}, {"batch": 15}, {"steps": 7}, {"steps": 7, "batch": 15}]
+    assert [profile.forecast(replace(plan, **edit)).steps[-1] for edit in edits] == [150, 300, 300, 7, 7]

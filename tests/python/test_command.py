@@ -153,3 +153,10 @@ def test_a_signal_stops_the_command_in_mid_write(model, tmp_path, name):
         process.send_signal(signal.Signals[name])
         assert process.wait(timeout=20) == -signal.Signals[name]
     assert (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.parametrize("line", [["solve", "--save"], ["advise", "--report"]])
+def test_no_result_replaces_the_data(line, tmp_path):
+    (table := tmp_path / "table.csv").write_text(text := "x,y\n1,2\n2,5\n3,6\n")
+    refused = run(*line, "./table.csv", table, "--target", "y", code=1, cwd=tmp_path)
+    assert "is an input" in refused.stderr and table.read_text() == text

@@ -124,3 +124,33 @@ def test_a_column_that_is_not_numbers_is_refused_by_name(b):
 def test_other_shapes_and_types_are_refused(x, targets):
     with pytest.raises(ValueError, match="must"):
         rows(x, targets)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_model_finds_a_frames_columns_by_name(frame, tmp_path):
+    a, b = np.random.default_rng(0).normal(size=(2, 50))
+    wanted = 2 * a - 5 * b
+    fit = stepsize.solve(frame({"a": a, "price": wanted, "b": b}), "price")
+    fit.save(tmp_path / "model.json")
+    for model in (fit, stepsize.Model.load(tmp_path / "model.json")):
+        assert list(model.columns) == ["a", "b"]
+        assert model.predict(frame({"b": b, "town": ["x"] * 50, "a": a})) == pytest.approx(wanted)
+        assert model.predict(np.column_stack([a, b])) == pytest.approx(wanted)
+        with pytest.raises(ValueError, match="no column 'a'"):
+            model.predict(frame({"b": b, "c": a}))
+
+
+@pytest.mark.parametrize(
+    "attempt, message",
+    [
+        (lambda X, y: stepsize.advise(X, y, 5), "intercept is 5"),
+        (lambda X, y: stepsize.solve(X, y, True), "ridge is True"),
+        (lambda X, y: stepsize.solve(X, "price"), "not a frame with such a column"),
+        (lambda X, y: stepsize.train(X, y, stepsize.advise(X, y)), "pass its .plan"),
+        (lambda X, y: stepsize.advise(X, y, averaging=True), "averaging is"),
+        (lambda X, y: stepsize.Plan(0.1, epochs=3).rates(), "number of rows"),
+    ],
+)
+def test_a_mistaken_argument_is_named(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt(np.eye(4), np.arange(4.0))

@@ -54,7 +54,7 @@ def test_the_pytorch_lines_follow_the_forecast(targets, options, wanted):
 
     def run(seed):
         torch.manual_seed(seed)
-        names = {"torch": torch, "X": torch.tensor(x).float(), "y": torch.tensor(y).float()}
+        names = {"torch": torch, "X": x, "y": y.squeeze()}
         exec(advice.snippets.torch, names)
         model, optimizer, averaged = names["model"], names["optimizer"], names.get("averaged")
         if kind == "ema":

@@ -177,3 +177,13 @@ def test_a_run_without_its_curve_ends_at_the_same_weights():
     assert np.array_equal(ends.coef, whole.coef) and list(ends.curve.steps) == [0, 250]
     assert ends.curve.loss == pytest.approx(whole.curve.loss[[0, -1]], 1e-12)
     assert stepsize.train(X, y, stepsize.Plan(5.0, 4, epochs=2), curve=False).status == "diverged"
+
+
+def test_a_diverged_run_is_not_saved_or_used_in_silence(tmp_path):
+    X = 100 * np.random.default_rng(0).normal(size=(200, 3))
+    run = stepsize.train(X, X.sum(1), stepsize.Plan(0.1, epochs=1))
+    assert "standardise" in str(run)
+    with pytest.raises(ValueError, match="diverged"):
+        run.save(tmp_path / "model.json")
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        run.predict(X)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use clap::{Args, ValueEnum};
+use clap::{ArgMatches, Args, ValueEnum};
 use stepsize::{Averaging, Choice, Data, Objective, Options, Plan, Request, Sampling, Schedule};
 use stepsize_io::{Dataset, Saved};
 
@@ -163,6 +163,22 @@ impl PlanOptions {
             sampling: given.sampling.unwrap_or(base.sampling),
         })
     }
+}
+
+/// Refuses to write a result over a file that the subcommand reads its data or model from.
+pub fn check_outputs(given: &ArgMatches) -> Result<()> {
+    let Some((_, given)) = given.subcommand() else { return Ok(()) };
+    let existing = |name: &str| {
+        given.try_get_one::<PathBuf>(name).ok()??.canonicalize().ok().filter(|path| path.is_file())
+    };
+    let inputs = ["file", "targets_from", "model"].map(existing);
+    for option in ["save", "report", "output"] {
+        if let Some(path) = existing(option).filter(|path| inputs.iter().flatten().any(|input| input == path))
+        {
+            bail!("--{option} would replace {}, which is an input; name another file", path.display());
+        }
+    }
+    Ok(())
 }
 
 /// The rows of a file for real runs, which visit them in a random order.

@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 
 use anstyle::AnsiColor;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use commands::{Command, Reply};
 pub use html::notebook::View;
@@ -52,16 +52,18 @@ struct Arguments {
 
 /// Runs the command line `args`, whose first item is the program's name, and returns its exit code.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let Arguments { command, json } = match Arguments::try_parse_from(args) {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            error.print().ok();
-            return if error.use_stderr() { BAD_USAGE } else { SUCCESS };
-        }
-    };
+    let parsed = Arguments::command().try_get_matches_from(args);
+    let (Arguments { command, json }, given) =
+        match parsed.and_then(|given| Ok((Arguments::from_arg_matches(&given)?, given))) {
+            Ok(arguments) => arguments,
+            Err(error) => {
+                error.print().ok();
+                return if error.use_stderr() { BAD_USAGE } else { SUCCESS };
+            }
+        };
     stepsize_io::economise_address_space();
     let progress = Progress::new();
-    let reply = command.run(json, &progress);
+    let reply = arguments::check_outputs(&given).and_then(|()| command.run(json, &progress));
     progress.clear();
     match reply.and_then(|reply| print(&reply, json)) {
         Ok(code) => code,

@@ -7,7 +7,7 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stepsize::Plan;
-use stepsize_io::{Dataset, Model, NamedProfile, ReadOptions, Saved};
+use stepsize_io::{Dataset, Encoding, Model, NamedProfile, ReadOptions, Saved};
 
 use crate::bridge::{from_python, run, to_python, value_error};
 use crate::profile::Profile;
@@ -47,10 +47,6 @@ fn save<T: Saved>(content: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
     from_python::<T>(content)?.save(&path).map_err(value_error)
 }
 
-fn load<T: Saved>(py: Python, path: PathBuf) -> PyResult<Bound<PyAny>> {
-    to_python(py, &T::load(&path).map_err(value_error)?)
-}
-
 #[pyfunction]
 fn save_plan(plan: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
     save::<Plan>(plan, path)
@@ -58,7 +54,7 @@ fn save_plan(plan: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
 
 #[pyfunction]
 fn load_plan(py: Python, path: PathBuf) -> PyResult<Bound<PyAny>> {
-    load::<Plan>(py, path)
+    to_python(py, &Plan::load(&path).map_err(value_error)?)
 }
 
 #[pyfunction]
@@ -66,9 +62,16 @@ fn save_model(model: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
     save::<Model>(model, path)
 }
 
+/// The names of the matrix's columns, unless they are known only by their place.
+fn names(encoding: &Encoding) -> Option<Vec<String>> {
+    (!encoding.features().is_empty()).then(|| encoding.names())
+}
+
+/// A model, and the names of its columns.
 #[pyfunction]
 fn load_model(py: Python, path: PathBuf) -> PyResult<Bound<PyAny>> {
-    load::<Model>(py, path)
+    let model = Model::load(&path).map_err(value_error)?;
+    to_python(py, &(&model, names(&model.encoding)))
 }
 
 #[pyfunction]
@@ -82,7 +85,7 @@ fn save_profile(profile: &Profile, encoding: &Bound<PyAny>, path: PathBuf) -> Py
 #[pyfunction]
 fn load_profile(path: PathBuf) -> PyResult<(Profile, Option<Vec<String>>)> {
     let NamedProfile { profile, encoding, .. } = NamedProfile::load(&path).map_err(value_error)?;
-    Ok((Profile(profile), encoding.filter(|it| !it.features().is_empty()).map(|it| it.names())))
+    Ok((Profile(profile), encoding.as_ref().and_then(names)))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

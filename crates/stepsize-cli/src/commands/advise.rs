@@ -19,7 +19,7 @@ use crate::subject::{Needs, SubjectOptions, VerifyOptions};
 /// Choose the rate and the rest of the plan for a budget, and forecast its loss curve
 #[derive(Args)]
 #[command(after_help = "\
-What you give is kept, and the rest is chosen. With both --batch and --schedule only the rate is chosen, unless
+What you give is kept, and the rest is chosen. With both --batch and --schedule only the rate is chosen, unless \
 --momentum or --averaging is `auto`. The budget is 10 epochs, or on a spectrum 1,000 steps, unless given.
 
 Examples:

@@ -15,7 +15,7 @@ use crate::screen::harmless;
 /// Apply a saved model to a file, and print one CSV row for each of its rows
 #[derive(Args)]
 #[command(after_help = "\
-Columns are found by name, in any order. A category that the model has not seen counts as its first,
+Columns are found by name, in any order. A category that the model has not seen counts as its first, \
 and a row that lacks a value gives NaN; both are counted on standard error.
 
 Example:

@@ -106,6 +106,11 @@ impl TransferPlan {
         reply.subject(&subject);
         reply.screen.say("Tuned", PLAIN, &show::whole_plan(&old, rows)?);
         reply.screen.say("Now", GOOD, &show::whole_plan(plan, rows)?);
+        reply.screen.say(
+            "",
+            DIM,
+            "the rate keeps its ratio to the best rate; `advise --batch` gives the best itself",
+        );
         let side = if linear_rule_lr > max_lr { "past" } else { "within" };
         let (linear, limit) = (short(*linear_rule_lr), short(*max_lr));
         reply.screen.say(
@@ -129,7 +134,7 @@ impl TransferPlan {
 /// Say how long it takes to reach a loss, or why it cannot be reached
 #[derive(Args)]
 #[command(after_help = "\
-Without --lr or --plan, the rate is the one that gets there soonest. --epochs or --steps only says how far a
+Without --lr or --plan, the rate is the one that gets there soonest. --epochs or --steps only says how far a \
 profile of wide data must look.
 
 Examples:

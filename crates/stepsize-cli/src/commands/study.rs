@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use serde_json::{Map, json};
 use stepsize::{Law, Observer};
 use stepsize_io::{Chunk, Dataset, ReadOptions, grouped};
@@ -32,8 +32,8 @@ Examples:
   stepsize study batch-rates --power-law 0.5 --dim 100 --out figures
   stepsize study real-tables examples/diamonds.csv.gz --target price")]
 pub struct RunStudy {
-    /// The study [default: list them]
-    #[arg(value_parser = PossibleValuesParser::new(STUDIES.map(|study| study.name)), hide_possible_values = true)]
+    /// The study's name or number [default: list them]
+    #[arg(value_parser = PossibleValuesParser::new(names_and_numbers()), hide_possible_values = true)]
     name: Option<String>,
     /// The tables for `real-tables` [default: examples/diamonds.csv.gz]
     files: Vec<PathBuf>,
@@ -62,9 +62,17 @@ pub struct RunStudy {
     read: ReadOptions,
 }
 
+fn names_and_numbers() -> impl Iterator<Item = PossibleValue> {
+    (1..).zip(&STUDIES).map(|(number, study)| PossibleValue::new(study.name).alias(format!("{number}")))
+}
+
 impl RunStudy {
     pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
-        let Some(study) = STUDIES.iter().find(|study| Some(study.name) == self.name.as_deref()) else {
+        let place = self
+            .name
+            .as_ref()
+            .and_then(|name| names_and_numbers().position(|value| value.matches(name, false)));
+        let Some(study) = place.map(|place| &STUDIES[place]) else {
             for (number, Study { name, question, .. }) in (1..).zip(&STUDIES) {
                 reply.screen.say(&format!("{number:>8}"), PLAIN, &format!("{name:<12} {question}"));
             }

@@ -23,7 +23,10 @@ const DEFAULT_STEPS: u64 = 1000;
 
 /// A setting that is given, or left to the search. Its written form is the value, or `"auto"`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(
+    rename_all = "lowercase",
+    expecting = "momentum is \"auto\" or a number, and averaging is \"auto\", \"none\", \"tail[:SHARE]\" or \"ema[:DECAY]\""
+)]
 pub enum Choice<T> {
     /// Search for it.
     Auto,

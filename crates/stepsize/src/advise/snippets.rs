@@ -10,7 +10,7 @@ use crate::{Averaging, Objective, Plan, Profile, Result, Sampling, Schedule};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Snippets {
     /// Sets up `model`, `loader`, `optimizer` and `scheduler` for `MSELoss`, given `torch` and the
-    /// tensors `X` and `y`. It is absent for row-norm sampling, which needs a loop of its own.
+    /// tensors or arrays `X` and `y`. It is absent for row-norm sampling, which needs a loop of its own.
     pub torch: Option<String>,
     /// Builds `model`, given `SGDRegressor`.
     pub sklearn: Option<String>,
@@ -88,7 +88,11 @@ fn factor(plan: &Plan, steps: u64) -> String {
 fn torch(table: &Table, plan: &Plan, steps: u64, (rows, columns, targets): (u64, u64, usize)) -> String {
     // MSELoss has no ½ and averages over the targets, so its gradient is this times ours.
     let (options, scale, batch) = (&table.options, 2.0 / targets as f64, plan.batch);
-    let mut lines = Vec::new();
+    let mut lines = vec![
+        "X = torch.as_tensor(X, dtype=torch.get_default_dtype())".into(),
+        // MSELoss would broadcast a vector of targets against the model's column of outputs.
+        format!("y = torch.as_tensor(y, dtype=X.dtype).reshape(-1, {targets})"),
+    ];
     if options.standardize {
         let centred = if options.intercept { "(X - X.mean(0))" } else { "X" };
         lines.push(match table.weighted {

@@ -38,6 +38,9 @@ use crate::{
 /// The observer hears from a run after about this many values have been touched.
 const VALUES_PER_REPORT: u64 = 1 << 23;
 
+/// A rate this many times the limit was probably meant for other units.
+const FAR_PAST: f64 = 100.0;
+
 /// What a run needs besides its plan.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -114,6 +117,10 @@ pub fn train(
     };
     let diverged = setup.diverged(&curve, limit);
     let message = match limit.filter(|_| diverged) {
+        Some(limit) if peak > FAR_PAST * limit && !options.standardize => format!(
+            "diverged: {what}, as the rate {peak:.4e} is far past the stability limit {limit:.4e}; \
+             if the plan is for standardised columns, standardise them here too"
+        ),
         Some(limit) if peak > limit => {
             format!("diverged: {what}, as the rate {peak:.4e} is past the stability limit {limit:.4e}")
         }
