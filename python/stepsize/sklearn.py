@@ -17,21 +17,20 @@ from ._solve import solution, solve_settings
 
 __all__ = ["Regressor"]
 
-_ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+# The core names any value that is not finite, without a pass of its own.
+_ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 class _Fit:
     """The rows seen so far, whose model is worked out only when it is asked for."""
 
-    def __init__(self, intercept: bool, one_target: bool) -> None:
-        self.online = _native.Online(intercept)
-        self.one_target = one_target
+    def __init__(self, online: _native.Online, one_target: bool, known: Model | None = None) -> None:
+        self.online, self.one_target, self.known = online, one_target, known
         self.ridge = 0.0
-        self.known: Model | None = None
 
-    def update(self, data: Rows, ridge: float, solved: Model | None = None) -> None:
-        self.online.update(data, options(True, False, ridge, solved))
-        self.ridge, self.known = ridge, solved
+    def update(self, data: Rows, ridge: float) -> None:
+        self.online.update(data, ridge)
+        self.ridge, self.known = ridge, None
 
     def model(self) -> Model:
         if self.known is None:
@@ -75,12 +74,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             options(self.fit_intercept, False, self.alpha),
             solve_settings(self.tol, self.method),
         )
-        solved = solution(_native.solve(data, problem, settings), data.one_target)
+        online, result = _native.Online.solved(data, problem, settings)
+        solved = solution(result, data.one_target)
         if solved.status != "converged":
             warnings.warn(solved.message, ConvergenceWarning, stacklevel=2)
-        fit = _Fit(bool(self.fit_intercept), data.one_target)
-        fit.update(data, self.alpha, solved)
-        self._fit, self.solution_ = fit, solved
+        self._fit, self.solution_ = _Fit(online, data.one_target, solved), solved
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
@@ -90,7 +88,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         first = not self.__sklearn_is_fitted__()
         data = self._rows(X, y, sample_weight, reset=first)
-        fit = _Fit(bool(self.fit_intercept), data.one_target) if first else self._fit
+        fit = _Fit(_native.Online(bool(self.fit_intercept)), data.one_target) if first else self._fit
         fit.update(data, self.alpha)
         self._fit = fit
         return self

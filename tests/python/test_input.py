@@ -1,5 +1,6 @@
 """Every way of holding the same numbers gives the same result."""
 
+import contextlib
 from decimal import Decimal
 
 import numpy as np
@@ -154,3 +155,22 @@ def test_a_model_finds_a_frames_columns_by_name(frame, tmp_path):
 def test_a_mistaken_argument_is_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt(np.eye(4), np.arange(4.0))
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0), (1, 1), (1, 9), (9, 1), (1, 1100)])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, sp.csr_array])
+@pytest.mark.parametrize("value", [0.0, 2.0])
+def test_degenerate_shapes_give_an_answer_or_a_value_error(shape, form, value):
+    X, y = form(np.full(shape, value)), np.arange(shape[0]) + 1.0
+    methods = ["auto", "direct", "krylov", "kaczmarz", "svrg"]
+    attempts = [lambda method=method: stepsize.solve(X, y, method=method).loss for method in methods] + [
+        lambda: stepsize.advise(X, y).curve.loss,
+        lambda: stepsize.train(X, y, stepsize.Plan(1e-4, steps=5), standardize=True).curve.loss,
+        lambda: stepsize.verify(X, y, stepsize.Plan(1e-4, steps=5, sampling="row-norm")).loss,
+        lambda: stepsize.Model(np.ones(shape[1]), 0.0).predict(X),
+        lambda: stepsize.theory.demmel_number(X),
+        lambda: stepsize.theory.RankEstimator().update(X).estimate().trace.value,
+    ]
+    for attempt in attempts:
+        with contextlib.suppress(ValueError):
+            assert np.isfinite(attempt()).all()

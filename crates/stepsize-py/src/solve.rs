@@ -40,10 +40,23 @@ impl Online {
         Self(stepsize::Online::new(intercept))
     }
 
-    /// Of the options, this takes the ridge, and the start as the solution for all rows so far.
-    fn update(&mut self, rows: Rows, options: &Bound<PyAny>) -> PyResult<()> {
-        let (data, Options { ridge, start, .. }) = (rows.borrow()?, from_python(options)?);
-        run(options.py(), |observer| self.0.update(&data, ridge, start.as_ref(), observer))
+    /// A fit to these rows, and their solution. Of the options, this takes the intercept and the ridge.
+    #[staticmethod]
+    fn solved<'py>(
+        rows: Rows,
+        options: &Bound<'py, PyAny>,
+        settings: &Bound<PyAny>,
+    ) -> PyResult<(Self, Bound<'py, PyAny>)> {
+        let (py, data, settings) = (options.py(), rows.borrow()?, from_python(settings)?);
+        let Options { intercept, ridge, .. } = from_python(options)?;
+        let (fit, solution) =
+            run(py, |observer| stepsize::Online::solved(&data, intercept, ridge, &settings, observer))?;
+        Ok((Self(fit), to_python(py, &solution)?))
+    }
+
+    fn update(&mut self, py: Python, rows: Rows, ridge: f64) -> PyResult<()> {
+        let data = rows.borrow()?;
+        run(py, |observer| self.0.update(&data, ridge, observer))
     }
 
     fn coefficients<'py>(&self, py: Python<'py>, ridge: f64) -> PyResult<Bound<'py, PyAny>> {

@@ -24,6 +24,7 @@ pub struct Data<'a> {
 impl<'a> Data<'a> {
     /// Pairs `x` with `targets` values of `y` for each row, stored row after row.
     pub fn new(x: Matrix<'a>, y: &'a [f64], targets: usize) -> Result<Self> {
+        require!(x.columns() > 0, "X has no columns");
         require!(targets > 0, "y has no columns");
         let (rows, found) = (x.rows(), y.len() / targets);
         require!(rows.checked_mul(targets) == Some(y.len()), "X has {rows} rows but y has {found}");
@@ -116,7 +117,7 @@ impl Options {
     pub(crate) fn check(&self, columns: usize, targets: usize) -> Result<()> {
         let ridge = self.ridge;
         require!(ridge.is_finite() && ridge >= 0.0, "ridge is {ridge}; it must be finite and not negative");
-        require!(columns > 0, "X has no columns");
+
         let Some(Coefficients { coef, intercept }) = &self.start else { return Ok(()) };
         require!(
             coef.len() == targets && intercept.len() == targets && coef.iter().all(|w| w.len() == columns),

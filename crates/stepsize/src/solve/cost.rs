@@ -58,7 +58,8 @@ impl Costs {
                 };
         let (factor, gram) =
             (|size: f64| size * size * (0.5 * size + 300.0), |rows: f64| rows * d * d * bytes / 8.0);
-        let by_columns = gram(n).min(NONZERO * stored * stored / n) + factor(d) + 3.0 * pass;
+        let unknown = f64::from(problem.known_covariance.get().is_none());
+        let by_columns = unknown * gram(n).min(NONZERO * stored * stored / n) + factor(d) + 3.0 * pass;
         let columns_allowed =
             if rows < columns && problem.ridge == 0.0 { DIRECT_WIDE_COLUMNS } else { DIRECT_SIZE };
         let rows_allowed = x.is_some() && rows <= columns && rows * columns <= DIRECT_WIDE_VALUES;

@@ -17,8 +17,8 @@ const MAX_REFINEMENTS: usize = 12;
 
 /// The answer and the rank, from the columns' Gram matrix.
 pub(super) fn by_columns(problem: &Problem) -> Result<(Answer, usize)> {
-    let covariance = problem.covariance(problem.source)?;
-    let precision = Gram::observed_precision(&covariance, &problem.stats);
+    let covariance = problem.covariance()?;
+    let precision = Gram::observed_precision(covariance, &problem.stats);
     let factor = Factor::new(problem, covariance.as_ref(), precision)?;
     let mut coef = factor.apply(right_sides(problem, covariance.as_ref()).as_ref()).0;
 

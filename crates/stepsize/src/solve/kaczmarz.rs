@@ -69,7 +69,7 @@ fn spectrum(problem: &Problem, data: &Data, scale: &[f64]) -> Result<Option<Vec<
         return Ok(None);
     }
     // A Gram matrix cannot tell a tiny eigenvalue from none, so it answers only if there are neither.
-    let covariance = problem.covariance(data)?;
+    let covariance = problem.covariance()?;
     let hessian = Mat::from_fn(scale.len(), scale.len(), problem.hessian(covariance.as_ref(), scale));
     let mut values = singular_values(hessian.as_ref())?;
     values.truncate(scale.iter().filter(|&&scale| scale > 0.0).count());

@@ -46,22 +46,27 @@ pub fn solve(
     settings: &SolveSettings,
     observer: &dyn Observer,
 ) -> Result<Solution> {
-    let SolveSettings { tol, max_passes, block, .. } = *settings;
-    require!(tol > 0.0 && tol < 1.0, "tol is {tol}; it must be above 0 and below 1");
-    require!(max_passes > 0, "max_passes is 0; a solve needs to see the rows");
-    require!((1..=LARGEST_BLOCK).contains(&block), "block is {block}; it must be from 1 to {LARGEST_BLOCK}");
+    settings.check()?;
     require!(options.start.is_none(), "solve takes no start, as its answer does not depend on one");
-    let problem = Problem::new(source, ColumnStats::gather(source)?, options, tol, observer)?;
-    let job = Job { costs: Costs::new(&problem), problem, intercept: options.intercept, settings };
-    let attempt = match settings.method {
-        Method::Auto => job.automatic()?,
-        method => job.run(method, max_passes)?.ok_or_else(|| job.too_large())?,
-    };
-    job.report(attempt)
+    let problem = Problem::new(source, ColumnStats::gather(source)?, options, settings.tol, observer)?;
+    Job::new(&problem, options.intercept, settings).solve()
+}
+
+impl SolveSettings {
+    fn check(&self) -> Result<()> {
+        let Self { tol, max_passes, block, .. } = *self;
+        require!(tol > 0.0 && tol < 1.0, "tol is {tol}; it must be above 0 and below 1");
+        require!(max_passes > 0, "max_passes is 0; a solve needs to see the rows");
+        require!(
+            (1..=LARGEST_BLOCK).contains(&block),
+            "block is {block}; it must be from 1 to {LARGEST_BLOCK}"
+        );
+        Ok(())
+    }
 }
 
 struct Job<'a> {
-    problem: Problem<'a>,
+    problem: &'a Problem<'a>,
     intercept: bool,
     settings: &'a SolveSettings,
     costs: Costs,
@@ -82,10 +87,21 @@ impl Attempt {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new(problem: &'a Problem<'a>, intercept: bool, settings: &'a SolveSettings) -> Self {
+        Self { costs: Costs::new(problem), problem, intercept, settings }
+    }
+
+    fn solve(&self) -> Result<Solution> {
+        self.report(match self.settings.method {
+            Method::Auto => self.automatic()?,
+            method => self.run(method, self.settings.max_passes)?.ok_or_else(|| self.too_large())?,
+        })
+    }
+
     /// Runs the cheapest method. While a surer one remains, it gets only the time that that would take.
     fn automatic(&self) -> Result<Attempt> {
-        let (problem, costs, most) = (&self.problem, &self.costs, self.settings.max_passes);
+        let (problem, costs, most) = (self.problem, &self.costs, self.settings.max_passes);
         let forecast = 2.0 * costs.iterative.1;
         let order: &[Method] = match (costs.cheapest(), costs.direct()) {
             (Method::Direct, _) => &[Method::Direct, Method::Krylov],
@@ -122,7 +138,7 @@ impl Job<'_> {
 
     /// Runs one method until the passes reach `budget`. The direct one may be unable to.
     fn run(&self, method: Method, budget: u64) -> Result<Option<Attempt>> {
-        let (problem, settings) = (&self.problem, self.settings);
+        let (problem, settings) = (self.problem, self.settings);
         problem.budget.set(budget);
         let krylov = |start| {
             let (answer, least_norm) = krylov::solve(problem, start, settings.seed)?;
@@ -158,7 +174,7 @@ impl Job<'_> {
     }
 
     fn direct(&self) -> Result<Option<Attempt>> {
-        let (problem, costs) = (&self.problem, &self.costs);
+        let (problem, costs) = (self.problem, &self.costs);
         let known = |rank| Some(rank).filter(|_| problem.ridge == 0.0);
         if let Some(data) =
             problem.source.in_memory().filter(|_| costs.by_rows.is_some() && costs.by_rows == costs.direct())
@@ -180,7 +196,7 @@ impl Job<'_> {
     }
 
     fn report(&self, Attempt { method, answer, rank, rates, least_norm }: Attempt) -> Result<Solution> {
-        let (problem, tol) = (&self.problem, self.settings.tol);
+        let (problem, tol) = (self.problem, self.settings.tol);
         let (excess, passes, loss) =
             (problem.worst(&answer), problem.passes.get(), answer.loss.iter().sum::<f64>());
         require!(loss.is_finite() && answer.coef.is_all_finite(), "the solution overflows; rescale the data");

@@ -7,6 +7,7 @@ use super::direct::right_sides;
 use super::factor::Factor;
 use super::problem::Problem;
 use super::rows::Rows;
+use super::{Job, Solution, SolveSettings};
 use crate::data::with_storage;
 use crate::error::require;
 use crate::kernel::with_simd;
@@ -34,34 +35,45 @@ pub struct Online {
     coef: Vec<Vec<f64>>,
 }
 
+fn is_narrow(rows: &Data) -> bool {
+    rows.x.columns() + rows.targets <= EXACT_WIDTH
+}
+
 impl Online {
     /// A fit that has seen no rows.
     pub fn new(intercept: bool) -> Self {
         Self { intercept, seen: None, scatter: Vec::new(), precision: f64::EPSILON, coef: Vec::new() }
     }
 
-    /// Takes in more rows. A chunk that is refused leaves the fit as it was. If `solved` is the
-    /// solution for all rows so far, a wide fit adopts it in place of taking steps.
-    pub fn update(
-        &mut self,
-        chunk: &Data,
+    /// The fit to these rows alone, with what [`solve`](super::solve) says of them. The two share their passes.
+    pub fn solved(
+        rows: &Data,
+        intercept: bool,
         ridge: f64,
-        solved: Option<&Coefficients>,
+        settings: &SolveSettings,
         observer: &dyn Observer,
-    ) -> Result<()> {
-        let (columns, targets) = (chunk.x.columns(), chunk.targets);
-        let options =
-            Options { intercept: self.intercept, ridge, start: solved.cloned(), ..Options::default() };
-        options.check(columns, targets)?;
+    ) -> Result<(Self, Solution)> {
+        settings.check()?;
+        let (mut fit, options) = (Self::new(intercept), Options { intercept, ridge, ..Options::default() });
+        let problem = Problem::new(rows, ColumnStats::gather(rows)?, &options, settings.tol, observer)?;
+        if is_narrow(rows) {
+            fit.add_scatter(rows, &problem.stats, problem.covariance()?);
+        }
+        let solution = Job::new(&problem, intercept, settings).solve()?;
+        Ok((Self { seen: Some(problem.stats), coef: solution.coefficients.coef.clone(), ..fit }, solution))
+    }
+
+    /// Takes in more rows. A chunk that is refused leaves the fit as it was.
+    pub fn update(&mut self, chunk: &Data, ridge: f64, observer: &dyn Observer) -> Result<()> {
+        let options = Options { intercept: self.intercept, ridge, ..Options::default() };
+        options.check(chunk.x.columns(), chunk.targets)?;
         if chunk.total_weight() == 0.0 && self.seen.is_some() {
             return Ok(());
         }
         let stats = ColumnStats::gather(chunk)?;
         let all = self.seen.clone().map_or(Ok(stats.clone()), |seen| seen.merge(stats.clone()))?;
-        if columns + targets <= EXACT_WIDTH {
-            self.add_scatter(chunk, &stats)?;
-        } else if let Some(solved) = solved {
-            self.coef.clone_from(&solved.coef);
+        if is_narrow(chunk) {
+            self.add_scatter(chunk, &stats, &Gram::covariance(chunk, &stats)?);
         } else {
             let problem = Problem::new(chunk, all.clone(), &options, 0.0, observer)?;
             self.coef = with_storage!(chunk.x, x => self.descend(&problem, *chunk, x))?;
@@ -90,8 +102,8 @@ impl Online {
     }
 
     /// Chan, Golub and LeVeque's merge of scatter about two means.
-    fn add_scatter(&mut self, chunk: &Data, stats: &ColumnStats) -> Result<()> {
-        let (covariance, weight) = (Gram::covariance(chunk, stats)?, stats.x.weight);
+    fn add_scatter(&mut self, chunk: &Data, stats: &ColumnStats, covariance: &Mat<f64>) {
+        let weight = stats.x.weight;
         let means = |stats: &ColumnStats| [stats.x.mean.as_slice(), &stats.y.mean].concat();
         let before = self.seen.as_ref().map_or(0.0, |seen| seen.x.weight);
         let gaps: Vec<f64> =
@@ -104,7 +116,6 @@ impl Online {
             }
         }
         self.precision = self.precision.max(Gram::precision(chunk.x));
-        Ok(())
     }
 
     /// One implicit step for each row, at a rate that starts at 1 / tr H and falls as 1 / √rows.

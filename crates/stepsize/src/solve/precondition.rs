@@ -90,7 +90,7 @@ impl Preconditioner {
         let scale = problem.unit_scale();
         let (weights, least_chance) =
             sample(problem, data, &scale, ROWS_PER_COLUMN * scale.len().max(32), random)?;
-        let covariance = problem.covariance(&Data { weights: Some(&weights), ..*data })?;
+        let covariance = problem.covariance_of(&Data { weights: Some(&weights), ..*data })?;
         let sides = right_sides(problem, covariance.as_ref());
         let factor = trusted_factor(
             scale.len(),

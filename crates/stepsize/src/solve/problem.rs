@@ -1,7 +1,7 @@
 //! The least-squares problem as every method sees it: centred if there is an intercept, with the
 //! coefficients in the units of the columns as given, one column of a matrix for each target.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use faer::{Mat, MatRef};
 
@@ -31,6 +31,8 @@ pub(super) struct Problem<'a> {
     /// The passes over the rows so far, and the most allowed.
     pub(super) passes: Cell<u64>,
     pub(super) budget: Cell<u64>,
+    /// The covariance of all of the rows, once it has been needed.
+    pub(super) known_covariance: OnceCell<Mat<f64>>,
 }
 
 /// The loss and its gradient at several points.
@@ -72,6 +74,7 @@ impl<'a> Problem<'a> {
             stats,
             passes: Cell::new(1),
             budget: Cell::new(u64::MAX),
+            known_covariance: OnceCell::new(),
         })
     }
 
@@ -161,8 +164,16 @@ impl<'a> Problem<'a> {
         self.measure(coef, (0..self.targets()).map(Some).collect(), true)
     }
 
-    /// The covariance of the columns and targets of `source`, about the means of the whole data.
-    pub(super) fn covariance(&self, source: &dyn Source) -> Result<Mat<f64>> {
+    /// The covariance of the columns and targets.
+    pub(super) fn covariance(&self) -> Result<&Mat<f64>> {
+        match self.known_covariance.get() {
+            Some(known) => Ok(known),
+            None => self.covariance_of(self.source).map(|found| self.known_covariance.get_or_init(|| found)),
+        }
+    }
+
+    /// The same of some other `source`, about the means of the whole data.
+    pub(super) fn covariance_of(&self, source: &dyn Source) -> Result<Mat<f64>> {
         self.spend(1)?;
         Gram::covariance(&Sliced(source, self.observer), &self.stats)
     }
