@@ -329,3 +329,16 @@ def test_certified_values(shared, name):
     if name != "NoInt1":
         fit = stepsize.solve(X[:, 1:], y)
         assert fit.status == "converged" and digits(np.append(fit.intercept, fit.coef)) >= theirs - 1
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.01])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+def test_very_sparse_wide_rows_give_the_answer_of_their_dense_copy(options, ridge):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(43, 900)) * (rng.random((43, 900)) < 0.02)
+    y, weights = rng.normal(size=(43, 2)), rng.integers(0, 4, 43)
+    dense, sparse = (
+        stepsize.solve(form(X), y, ridge, method="direct", weights=weights, **options)
+        for form in (np.asarray, sp.csr_array)
+    )
+    assert sparse.coef == pytest.approx(dense.coef, abs=1e-10) and sparse.passes <= dense.passes + 2

@@ -33,7 +33,7 @@ pub(crate) fn prefetch_all<T>(values: &[T]) {
 impl Matrix<'_> {
     /// How many draws before its use a row is fetched: more for short rows, which are soon done with.
     pub(crate) fn fetch_distance(&self) -> usize {
-        const FETCH_BYTES: usize = 4096;
+        const FETCH_BYTES: usize = 8192;
         let bytes = self.stored() * if matches!(self, Self::F32(_)) { 4 } else { 8 };
         (FETCH_BYTES * self.rows()).div_ceil(bytes.max(1)).clamp(1, MOST_DISTANCE)
     }
@@ -58,7 +58,17 @@ impl Fetch for () {
     fn tick(&mut self) {}
 }
 
+impl<F: Fetch, const N: usize> Fetch for [F; N] {
+    #[inline(always)]
+    fn tick(&mut self) {
+        for fetch in self {
+            fetch.tick();
+        }
+    }
+}
+
 /// Fetches on from a place in `bytes`, `step` bytes a tick, in `LINES` cache lines.
+#[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a, const LINES: usize> {
     bytes: &'a [u8],
     place: usize,

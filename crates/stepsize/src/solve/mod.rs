@@ -2,6 +2,7 @@
 
 mod cost;
 mod direct;
+mod direct_wide;
 mod factor;
 mod kaczmarz;
 mod krylov;
@@ -178,7 +179,7 @@ impl<'a> Job<'a> {
         let known = |rank| Some(rank).filter(|_| problem.ridge == 0.0);
         if let Some(data) =
             problem.source.in_memory().filter(|_| costs.by_rows.is_some() && costs.by_rows == costs.direct())
-            && let Some(answer) = direct::by_rows(problem, &data, self.intercept)?
+            && let Some(answer) = direct_wide::by_rows(problem, &data, self.intercept)?
         {
             let rank = known(problem.stats.rows as usize - usize::from(self.intercept));
             return Ok(Some(Attempt { rank, ..Attempt::new(Method::Direct, answer) }));

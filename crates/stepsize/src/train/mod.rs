@@ -1,6 +1,7 @@
 //! Runs a plan on the data. An engine supplies the steps; the driver here owns the loop.
 
 mod dense;
+mod dense_rows;
 mod draws;
 mod eager;
 mod lazy;
@@ -16,7 +17,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use dense::{DenseRows, RowByRow};
+use dense::RowByRow;
+use dense_rows::DenseRows;
 pub(crate) use draws::{Draws, Population};
 use eager::{Eager, State};
 use lazy::Lazy;

@@ -76,14 +76,14 @@ fn plans(lr: f64) -> Vec<Plan> {
 
 #[test]
 fn every_engine_follows_the_definition_step_for_step() {
-    for (case, columns) in [1, 7, 8, 16, 23, 37, 5, 70].into_iter().enumerate() {
+    for (case, columns) in [1, 7, 8, 16, 23, 37, 5, 70, 96, 101, 104, 99].into_iter().enumerate() {
         let targets = [1, 2, 1, 5][case % 4];
         let table = Table::random(30, columns, targets, case as u64);
         let table = if case % 3 == 1 { table.weighted() } else { table };
         let start = Coefficients { coef: vec![vec![0.3; columns]; targets], intercept: vec![0.0; targets] };
         let options = Options {
-            intercept: case != 2 && case != 5,
-            standardize: case >= 3 && case != 6,
+            intercept: ![2, 5, 10].contains(&case),
+            standardize: [3, 4, 5, 7].contains(&case),
             ridge: [0.0, 0.3, 5.0][case % 3],
             start: (case % 4 == 3).then_some(start),
         };
