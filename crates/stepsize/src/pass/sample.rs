@@ -59,19 +59,23 @@ impl Candidates {
 impl Sampler {
     pub(super) fn pick(&self, chunk: &Data, first_row: u64) -> Result<Candidates> {
         check_width(self.metric.scale.len(), chunk.x.columns())?;
-        let scores = with_storage!(&chunk.x, x => self.scores(x, chunk));
-        let priority = |i: usize| {
+        let (mut ranked, mut least) = (Vec::<(f64, f64, usize)>::new(), 0.0);
+        let highest_first = |a: &(f64, f64, usize), b: &(f64, f64, usize)| b.0.total_cmp(&a.0);
+        let mut offer = |i: usize, score: f64| {
             let chance = 1.0 - SplitMix64::seed_from_u64(first_row + i as u64).random::<f64>();
-            (chunk.weight(i) * scores[i] / chance, i)
+            let priority = chunk.weight(i) * score / chance;
+            if priority > least {
+                ranked.push((priority, score, i));
+            }
+            if ranked.len() > 2 * self.size + 1 {
+                least = ranked.select_nth_unstable_by(self.size, highest_first).1.0;
+                ranked.truncate(self.size + 1);
+            }
         };
-        let mut ranked: Vec<_> =
-            (0..chunk.x.rows()).filter(|&i| chunk.weight(i) > 0.0).map(priority).collect();
-        if ranked.len() > self.size + 1 {
-            ranked.select_nth_unstable_by(self.size, |a, b| b.0.total_cmp(&a.0));
-            ranked.truncate(self.size + 1);
-        }
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let candidate = |(priority, i): (f64, usize)| {
+        with_storage!(&chunk.x, x => self.score_rows(x, chunk, &mut offer));
+        ranked.sort_by(highest_first);
+        ranked.truncate(self.size + 1);
+        let candidate = |(priority, score, i): (f64, f64, usize)| {
             let (mut indices, mut values) = (Vec::new(), Vec::new());
             if chunk.x.is_sparse() {
                 chunk.x.for_each_in_row(i, |j, value| {
@@ -83,23 +87,26 @@ impl Sampler {
                 chunk.x.for_each_in_row(i, |j, value| values[j] = value);
             }
             let (row, weight, y) = (first_row + i as u64, chunk.weight(i), chunk.y(i).to_vec());
-            Candidate { row, weight, score: scores[i], priority, y, indices, values }
+            Candidate { row, weight, score, priority, y, indices, values }
         };
         Ok(Candidates { size: self.size, rows: ranked.into_iter().map(candidate).collect() })
     }
 
-    fn scores<T: Float>(&self, x: &Storage<T>, chunk: &Data) -> Vec<f64> {
+    /// Calls `offer(row, score)` on each row.
+    fn score_rows<T: Float>(&self, x: &Storage<T>, chunk: &Data, offer: &mut impl FnMut(usize, f64)) {
         let Product { coef, intercept, target } = &self.models;
-
-        let height =
-            if chunk.x.is_sparse() { x.rows.max(1) } else { ((BLOCK_VALUES - 1) / x.columns).clamp(1, 4096) };
-        let (mut scores, mut outputs) =
-            (Vec::with_capacity(x.rows), vec![T::default(); height * intercept.len()]);
+        // Each sparse block costs a visit to every column.
+        let height = if chunk.x.is_sparse() {
+            x.columns.max(4096)
+        } else {
+            ((BLOCK_VALUES - 1) / x.columns).clamp(1, 4096)
+        };
+        let mut outputs = vec![T::default(); height.min(x.rows) * intercept.len()];
         for start in (0..x.rows).step_by(height) {
             let rows = start..x.rows.min(start + height);
             let lengths = squared_norms(&chunk.slice(rows.clone()), &self.metric, 0.0);
             x.slice(rows.clone()).times(coef, &mut outputs[..rows.len() * intercept.len()]);
-            scores.extend(rows.zip(lengths).map(|(i, length)| {
+            for (i, length) in rows.zip(lengths) {
                 let (mut reach, mut misfit) = (0.0, 0.0);
                 for (k, &output) in
                     outputs[(i - start) * intercept.len()..][..intercept.len()].iter().enumerate()
@@ -112,10 +119,9 @@ impl Sampler {
                 }
                 let score =
                     2.0 + length * length + reach * reach + misfit * self.misfit_scale * (1.0 + reach);
-                if score.is_finite() { score } else { 2.0 }
-            }));
+                offer(i, if score.is_finite() { score } else { 2.0 });
+            }
         }
-        scores
     }
 
     /// Draws the sample from a whole source of total weight `weight`.
