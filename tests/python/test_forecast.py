@@ -205,3 +205,15 @@ def test_columns_that_barely_vary_about_a_large_mean_come_true(momentum, samplin
     assert (
         case.curve_error(1, 1200, 10, 0.25 if momentum else 0.7, momentum=momentum, sampling=sampling) < bound
     )
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("mean, decay, size", [(0, 0.5, 1), (3, 1.5, 1), (1e3, 0.5, 1), (0, 0.5, 1e-22)])
+def test_wide_single_precision_rows_profile_as_their_double_copy(mean, decay, size, standardize):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3200, 1100)) * np.arange(1, 1101) ** -decay
+    y, X = X.sum(1) + 0.01 * rng.standard_normal(3200), np.float32(size * (X + mean))
+    single, double = (stepsize.profile(x, y, standardize=standardize) for x in (X, X.astype(float)))
+    plan = Plan(0.5 * double.max_lr(8), 8, epochs=10, schedule="linear")
+    assert single.max_lr(8) == pytest.approx(double.max_lr(8), 0.01)
+    assert single.forecast(plan).loss == pytest.approx(double.forecast(plan).loss, 0.02)
