@@ -217,3 +217,22 @@ def test_wide_single_precision_rows_profile_as_their_double_copy(mean, decay, si
     plan = Plan(0.5 * double.max_lr(8), 8, epochs=10, schedule="linear")
     assert single.max_lr(8) == pytest.approx(double.max_lr(8), 0.01)
     assert single.forecast(plan).loss == pytest.approx(double.forecast(plan).loss, 0.02)
+
+
+@pytest.mark.parametrize("momentum", [0.0, 0.8])
+@pytest.mark.parametrize("share", [0.35, 0.65, 0.9])
+def test_shuffled_wide_rows_with_a_mean_come_true_up_to_the_limit(share, momentum):
+    rng = np.random.default_rng(1)
+    X = (rng.random((120, 400)) < 0.25).astype(float)
+    y = (X - 0.25) @ rng.normal(size=400)
+    profile = stepsize.profile(X, y)
+    plan = Plan(share * profile.max_lr(1, momentum), 1, epochs=3, momentum=momentum)
+    assert 0.65 < profile.forecast(plan).final_loss / stepsize.verify(X, y, plan, runs=100).final_loss < 1.5
+
+
+@pytest.mark.parametrize("first", range(0, 1200, 100))
+def test_a_wide_profile_finds_a_top_mode_of_a_few_equal_entries(first):
+    X = np.zeros((8, 1200))
+    X[0, first : first + 2] = X[1:, 50:57] = 1
+    X[1:, 50:57] *= np.eye(7)
+    assert stepsize.profile(X, np.ones(8), intercept=False).top_eigenvalue == pytest.approx(2 / 8)

@@ -143,7 +143,7 @@ impl Fit {
             return Err(Error::NotCovered("the error norm of wide or numerically singular data".into()));
         }
         let pace = if self.overview.method == ProfileMethod::Gaussian { PACE } else { SEARCH_PACE };
-        let limit = self.setting(plan)?.limit(4);
+        let limit = self.setting(plan)?.limit(10);
         Ok(move |lr| {
             let readings = self.readings(&Plan { lr, ..plan.clone() }, None, pace, limit)?;
             let excess = readings.first().map(|last| match objective {

@@ -75,13 +75,13 @@ pub(super) struct Stepper<'a, const N: usize> {
 
 impl<'a, const N: usize> Stepper<'a, N> {
     #[inline(always)]
-    pub fn new(setting: Setting<'a>, peak_rate: f64) -> Self {
+    pub fn new(setting: Setting<'a>, peak_rate: f64, limit: f64) -> Self {
         let nodes = setting.model.nodes.len();
         Self {
             setting,
             echo: Echo::new(&setting, peak_rate),
             feedback: Feedback::new(setting.coupling),
-            unseen: Unseen::new(setting),
+            unseen: Unseen::new(setting, limit),
             late: vec![Square::ZERO; nodes],
             echoed: vec![Lanes::ZERO; nodes],
             response: vec![Lanes::ZERO; nodes],

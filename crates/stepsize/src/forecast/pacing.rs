@@ -49,7 +49,7 @@ impl Pacer<'_> {
     fn walk<const N: usize>(&self, stops: &[u64]) -> Walk {
         let (timeline, tolerance) = (self.timeline, self.tolerance);
         let exponential = matches!(timeline.plan.averaging, Averaging::Exponential(_));
-        let mut stepper = Stepper::<N>::new(self.setting, self.peak);
+        let mut stepper = Stepper::<N>::new(self.setting, self.peak, self.limit);
         let mut state = stepper.start(exponential);
         let (mut next, mut epoch_start) = (state.clone(), Residuals::of(&state));
         let size = state.mean_residual;

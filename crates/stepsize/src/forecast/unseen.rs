@@ -14,7 +14,10 @@ const MOST_LEVERAGE: f64 = 0.7;
 /// Where a step moves its own row by more than its residual, shuffling helps less and less, until
 /// at twice that it is as unstable as draws with replacement. Its effects fade over this range,
 /// which keeps orthogonal rows near their exact (1 − step)² for each epoch.
-const OVERSHOOT: std::ops::Range<f64> = 0.95..1.85;
+const OVERSHOOT: std::ops::Range<f64> = 1.0..2.0;
+
+/// More feedback than this comes of heavy rows, which a shuffled epoch draws only once.
+const MOST_FAST_GAIN: f64 = 0.5;
 
 /// What unseen rows change within one block.
 #[derive(Debug, Clone, Copy)]
@@ -35,15 +38,18 @@ pub(super) struct Unseen<'a> {
     setting: Setting<'a>,
     /// The rows' mean leverage in the modes at each node.
     leverage: Vec<Lanes>,
+    /// The largest stable rate.
+    limit: f64,
 }
 
 impl<'a> Unseen<'a> {
-    pub fn new(setting: Setting<'a>) -> Self {
+    pub fn new(setting: Setting<'a>, limit: f64) -> Self {
         let (nodes, moments) = (&setting.model.nodes, setting.coupling.distances());
         let share =
             |moment: f64, node: f64| if node > 0.0 { setting.epoch_coupling * moment / node } else { 0.0 };
         Self {
             setting,
+            limit,
             leverage: moments.iter().zip(nodes).map(|(moment, &node)| moment.zip(node, share)).collect(),
         }
     }
@@ -96,8 +102,11 @@ impl<'a> Unseen<'a> {
             _ => (steps - beta * (1.0 - beta.powf(steps)) / (1.0 - beta)).max(0.0) / (1.0 - beta),
         };
         let step = -(-self.leverage(block.mean_rate * reach(epoch as f64)).min(0.99)).ln_1p();
-        let faded =
-            ((step.max(own_step) - OVERSHOOT.start) / (OVERSHOOT.end - OVERSHOOT.start)).clamp(0.0, 1.0);
+        let own_step = step.max(own_step);
+        // The rest of the feedback, through fast modes, amplifies that step: to 2 at the limit.
+        let fast_gain = (block.mean_rate / self.limit - 0.5 * own_step).clamp(0.0, MOST_FAST_GAIN);
+        let faded = ((own_step / (1.0 - fast_gain) - OVERSHOOT.start) / (OVERSHOOT.end - OVERSHOOT.start))
+            .clamp(0.0, 1.0);
         let cancelling = 1.0 - faded * faded * (3.0 - 2.0 * faded);
         let (first, length) = ((block.start % epoch) as f64, block.length.min(epoch) as f64);
         let (mut time, mut reached, mut factor) = (0.0, 0.0, 1.0);

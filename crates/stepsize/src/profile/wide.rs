@@ -52,8 +52,13 @@ pub(super) fn profile(
     let (gradient, losses) =
         gradients(source, &space, &start, space.models(&start, (0..targets).map(Some).collect()), true)?;
     let initial_loss: f64 = losses.iter().sum();
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
-    let signs = Mat::from_fn(size, probes, |_, _| if random.random() { 1.0 } else { -1.0 });
+    let [mut random, mut jitter] = [0, 1].map(Xoshiro256PlusPlus::seed_from_u64);
+    // Plain signs would often be exactly orthogonal to a mode of sparse or binary data, and so miss it.
+    let signs = Mat::from_fn(
+        size,
+        probes,
+        |_, _| if random.random() { 1.0 } else { -1.0 } * jitter.random_range(0.75..1.25),
+    );
     let extra = Mat::from_fn(size, targets + 1, |j, k| match (j < space.columns(), k < targets) {
         (true, true) => start[(j, k)],
         (is_column, is_start) => f64::from(!is_column && !is_start),
