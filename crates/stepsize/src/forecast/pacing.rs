@@ -10,6 +10,9 @@ use crate::{Averaging, Timeline};
 /// Residuals this far below those of the start are beyond any arithmetic that trains.
 const NEGLIGIBLE: f64 = 1e-32;
 
+/// Below this share of the residuals at the start, a negative variance may be only rounding.
+const ROUNDING: f64 = 1e-10;
+
 /// Tolerances below this are for exact models, where the smallest effects show.
 const FINE: f64 = 0.01;
 
@@ -25,11 +28,12 @@ pub(crate) struct Walk {
 /// change by about the share `tolerance`, and the error is of the order of its square.
 pub(crate) fn walk(setting: Setting, timeline: Timeline, stops: &[u64], tolerance: f64, limit: f64) -> Walk {
     let pacer = Pacer { setting, timeline, tolerance, peak: timeline.peak_rate(), limit };
-    match (timeline.plan.momentum > 0.0, timeline.plan.averaging != Averaging::None) {
+    let found = match (timeline.plan.momentum > 0.0, timeline.plan.averaging != Averaging::None) {
         (false, false) => pacer.dispatch::<1>(stops),
         (true, true) => pacer.dispatch::<3>(stops),
         _ => pacer.dispatch::<2>(stops),
-    }
+    };
+    found.unwrap_or_else(|| walk(Setting { epoch: None, ..setting }, timeline, stops, tolerance, limit))
 }
 
 struct Pacer<'a> {
@@ -41,12 +45,14 @@ struct Pacer<'a> {
 }
 
 impl Pacer<'_> {
-    fn dispatch<const N: usize>(&self, stops: &[u64]) -> Walk {
+    /// There is no walk if shuffling cancels more noise than there is, as it may where momentum swings the
+    /// mean to and fro within an epoch. Leaving its cancellation out then errs on the safe side.
+    fn dispatch<const N: usize>(&self, stops: &[u64]) -> Option<Walk> {
         with_simd!(_simd => self.walk::<N>(stops))
     }
 
     #[inline(always)]
-    fn walk<const N: usize>(&self, stops: &[u64]) -> Walk {
+    fn walk<const N: usize>(&self, stops: &[u64]) -> Option<Walk> {
         let (timeline, tolerance) = (self.timeline, self.tolerance);
         let exponential = matches!(timeline.plan.averaging, Averaging::Exponential(_));
         let mut stepper = Stepper::<N>::new(self.setting, self.peak, self.limit);
@@ -83,7 +89,12 @@ impl Pacer<'_> {
                 if state.sigma[0].is_nan()
                     || state.sigma[0] > BLOW_UP * size.max(self.setting.model.bias.floor)
                 {
-                    return walk;
+                    return Some(walk);
+                }
+                if self.setting.epoch.is_some()
+                    && state.sigma[0] < 0.5 * state.mean_residual - ROUNDING * size
+                {
+                    return None;
                 }
                 if self.setting.epoch.is_some_and(|epoch| t.is_multiple_of(epoch)) {
                     let change = self::change(&epoch_start.sigma, epoch_start.mean, &state, size);
@@ -101,7 +112,7 @@ impl Pacer<'_> {
                 _ => stepper.read(&state, if exponential { N - 1 } else { 0 }, 1.0),
             });
         }
-        walk
+        Some(walk)
     }
 
     /// Comparing a block's two ends misses a turning point between them, and the ringing of
