@@ -239,8 +239,8 @@ def test_a_wide_profile_finds_a_top_mode_of_a_few_equal_entries(first):
 
 
 def test_shuffling_never_cancels_all_of_the_noise_of_ringing_momentum():
-    x = np.random.default_rng(0).lognormal(0, 0.5, 400)
-    x[0] = 300
+    x = np.random.default_rng(0).lognormal(0, 1, 400)
+    x[:2] = 100, 50
     profile = stepsize.profile(x, 2 * x)
-    plan = Plan(0.7 * profile.max_lr(16, 0.9), 16, epochs=6, momentum=0.9)
+    plan = Plan(0.5 * profile.max_lr(16, 0.9), 16, epochs=6, momentum=0.9)
     assert profile.forecast(plan).final_loss > 0.5 * stepsize.verify(x, 2 * x, plan, runs=2000).final_loss
