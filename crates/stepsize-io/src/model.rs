@@ -81,19 +81,16 @@ impl Model {
         observer: &dyn Observer,
         mut take: impl FnMut(&[f64]) -> Result<()>,
     ) -> Result<Predicted> {
-        let Coefficients { coef, intercept } = &self.coefficients;
-        let (mut account, mut row) = (Predicted::default(), intercept.clone());
+        let mut account = Predicted::default();
         let mut predict = |chunk: &Chunk| {
-            let x = chunk.matrix()?;
-            (0..chunk.rows).try_for_each(|i| {
-                row.copy_from_slice(intercept);
-                x.for_each_in_row(i, |j, value| {
-                    row.iter_mut().zip(coef).for_each(|(sum, w)| *sum += w[j] * value)
-                });
-                account.rows += 1;
-                account.incomplete_rows += u64::from(row[0].is_nan());
-                take(&row)
-            })
+            self.coefficients
+                .predict_with_gaps(chunk.matrix()?)?
+                .chunks(self.coefficients.intercept.len())
+                .try_for_each(|row| {
+                    account.rows += 1;
+                    account.incomplete_rows += u64::from(row[0].is_nan());
+                    take(row)
+                })
         };
         let (mut sink, mut unseen) =
             (Sink { chunk: Chunk::default(), drain: Some(&mut predict) }, BTreeMap::new());

@@ -80,11 +80,11 @@ pub(crate) fn load<'a>(
     Loader { table, header, names, roles, modes, budget, held: None, account }.run(options.missing)
 }
 
-/// Keeps a block, with which there are `bytes` in all. Those of a large table are packed into slabs of
-/// huge pages, as touching ordinary pages would take longer than reading the file.
-fn hold(held: &mut Vec<Block>, block: Block, bytes: u64) {
+/// Keeps a block, `packed` into a slab of huge pages if asked. For a large binary table, touching ordinary
+/// pages would take longer than reading it; text touches them on all threads, as it is parsed.
+fn hold(held: &mut Vec<Block>, block: Block, packed: bool) {
     match held.last_mut() {
-        _ if bytes < SLAB_BYTES as u64 => held.push(block),
+        _ if !packed => held.push(block),
         Some(slab) if slab.cells.len() + block.cells.len() <= slab.cells.capacity() => slab.append(block),
         _ => {
             let mut slab =
@@ -140,7 +140,7 @@ impl<'a> Loader<'a> {
             survey.add(&block);
             if let Some(held) = &mut self.held {
                 bytes += block.bytes();
-                hold(held, block, bytes);
+                hold(held, block, !self.header.is_text && bytes > SLAB_BYTES as u64);
                 self.held.take_if(|_| bytes > self.budget);
             }
             Ok(())

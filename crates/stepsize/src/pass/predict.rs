@@ -77,6 +77,17 @@ pub(super) fn interleave<T: Float>(vectors: &[Vec<f64>], table: &mut [T], stride
 impl Coefficients {
     /// The predictions for the rows of `x`, in double precision: for each row in turn, one for each target.
     pub fn predict(&self, x: Matrix) -> Result<Vec<f64>> {
+        let predictions = self.predict_with_gaps(x)?;
+        let Some(place) = predictions.iter().position(|value| !value.is_finite()) else {
+            return Ok(predictions);
+        };
+        let row = place / self.intercept.len();
+        x.check_row("X", row, row as u64)?;
+        Err(Error::Invalid(format!("the prediction for row {row} overflows")))
+    }
+
+    /// The same, where a row that holds NaN is predicted as NaN and not refused.
+    pub fn predict_with_gaps(&self, x: Matrix) -> Result<Vec<f64>> {
         let (columns, targets) = (x.columns(), self.intercept.len());
         require!(
             targets > 0 && self.coef.len() == targets,
@@ -92,13 +103,7 @@ impl Coefficients {
                 "X has {columns} columns but the model has {expected}"
             );
         }
-        let predictions = predictions(x, &self.coef, &self.intercept);
-        let Some(row) = predictions.iter().position(|value| !value.is_finite()).map(|place| place / targets)
-        else {
-            return Ok(predictions);
-        };
-        x.check_row("X", row, row as u64)?;
-        Err(Error::Invalid(format!("the prediction for row {row} overflows")))
+        Ok(predictions(x, &self.coef, &self.intercept))
     }
 }
 
