@@ -4,6 +4,8 @@
 //! at the two ends. The value at the far end is solved for, so a block may be far longer than the
 //! time in which the fast modes settle. A block of one step is the plain recursion.
 
+use pulp::Simd;
+
 use super::echo::Echo;
 use super::feedback::{Feedback, Setting};
 use super::span::{Chain, Span};
@@ -159,7 +161,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
     /// Writes the state after `block` to `to`. Returns false if the block is too long for how
     /// fast the noise grows.
     #[inline(always)]
-    pub fn advance(&mut self, from: &State<N>, to: &mut State<N>, block: &Block) -> bool {
+    pub fn advance(&mut self, simd: impl Simd, from: &State<N>, to: &mut State<N>, block: &Block) -> bool {
         let Setting { model, rule, epoch, .. } = self.setting;
         let mut lift = Lift::NONE;
         (to.still, to.own_step) = (from.still, from.own_step);
@@ -178,7 +180,11 @@ impl<'a, const N: usize> Stepper<'a, N> {
             let eigenvalue = eigenvalue
                 * (Lanes::splat(lift.speed - 1.0) / ((stride * stride) * (stride * stride) * 4.0 + 1.0)
                     + 1.0);
-            *to = rule.step(block.mean_rate, block.average, eigenvalue).0.repeated(block.length).times(from);
+            *to = rule
+                .step(block.mean_rate, block.average, eigenvalue)
+                .0
+                .repeated(simd, block.length)
+                .times(simd, from);
             // Squares of smaller numbers are subnormal, and slow.
             for [part] in &mut to.0 {
                 *part = part.zip(*part, |x, _| if x.abs() < 1e-100 { 0.0 } else { x });
@@ -186,7 +192,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
         }
         self.set_drive(to);
         for k in 0..model.nodes.len() {
-            self.carry_node(k, from, to, block, lift);
+            self.carry_node(simd, k, from, to, block, lift);
         }
         let implicit = (block.length > 1).then_some(self.response.as_slice());
         if self.echoed.iter().any(|echoed| echoed.iter().any(|&factor| factor <= 0.0))
@@ -241,15 +247,23 @@ impl<'a, const N: usize> Stepper<'a, N> {
 
     /// Carries the variances at one group of nodes, but for the noise at the block's far end.
     #[inline(always)]
-    fn carry_node(&mut self, k: usize, from: &State<N>, to: &mut State<N>, block: &Block, lift: Lift) {
+    fn carry_node(
+        &mut self,
+        simd: impl Simd,
+        k: usize,
+        from: &State<N>,
+        to: &mut State<N>,
+        block: &Block,
+        lift: Lift,
+    ) {
         let Setting { model, rule, noise_share, epoch_coupling, epoch, coupling } = self.setting;
         let epoch_coupling = epoch_coupling * lift.cancelling;
         let (node, echo, nodes) = (model.nodes[k], self.echo.by_node[k], model.nodes.len());
         let speed = self.slowness(block, node) * (lift.speed - 1.0) + 1.0;
         let (carry, kick) = rule.step(block.mean_rate, block.average, node * speed);
-        let step = Span::single(carry, kick.times(&kick.transposed()), kick);
-        let span = step.repeated(block.length);
-        let per_step = Lanes::splat(span.length.recip());
+        let step = Span::single(carry, kick.times(simd, &kick.transposed()), kick);
+        let span = step.repeated(simd, block.length);
+        let per_step = Lanes::splat((block.length as f64).recip());
         let ratios = [self.rate_ratio(block, 0, node), self.rate_ratio(block, 1, node)];
         let ramp = span.spread_ramp * per_step;
         let (early, late) = ((span.spread - ramp) * ratios[0], ramp * ratios[1]);
@@ -259,10 +273,10 @@ impl<'a, const N: usize> Stepper<'a, N> {
         let lifts = lift.noise.map(|noise| noise * to.still);
         let (mut pairs, mut pushes) = ([early, late].map(|own| Square::ZERO - own), [Column::ZERO; 2]);
         if let Some(epoch) = epoch.filter(|&epoch| block.length > epoch) {
-            let one = step.repeated(epoch);
-            let distinct = one.push.times(&one.push.transposed()) - one.spread;
-            let all = Span::single(one.carry, distinct, Column::ZERO).repeated(block.length / epoch);
-            let ramp = (all.spread_ramp + all.spread * Lanes::splat(0.5)) * Lanes::splat(all.length.recip());
+            let one = step.repeated(simd, epoch);
+            let distinct = one.push.times(simd, &one.push.transposed()) - one.spread;
+            let all = Span::single(one.carry, distinct, Column::ZERO).repeated(simd, block.length / epoch);
+            let ramp = (all.spread_ramp + all.spread * Lanes::splat(0.5)) * (Lanes::ONE / all.length);
             pairs = [(all.spread - ramp) * ratios[0], ramp * ratios[1]];
         } else {
             let (ramp, residuals) = (span.push_ramp * per_step, [from.mean_residual, to.mean_residual]);
@@ -280,7 +294,7 @@ impl<'a, const N: usize> Stepper<'a, N> {
         }
         let same_epoch = epoch.is_some_and(|epoch| !block.start.is_multiple_of(epoch));
         let carry_owed = span.carry * Lanes::splat(f64::from(same_epoch));
-        let flat_owed = carry_owed.times(&from.owed[k]);
+        let flat_owed = carry_owed.times(simd, &from.owed[k]);
         let flat_push = pushes[0] * from.drive[k] + pushes[1] * to.drive[k];
 
         self.late[k] = late * Lanes::splat(noise_share);
@@ -289,12 +303,12 @@ impl<'a, const N: usize> Stepper<'a, N> {
         for source in 0..=coupling.channels {
             let i = source * nodes + k;
             let noise = Self::residual(&from.sigma, &from.drive, source, i) + echo * from.variance[i].first();
-            let mut variance = span.carry.sandwich(&from.variance[i]) + early * (noise * noise_share);
+            let mut variance = span.carry.sandwich(simd, &from.variance[i]) + early * (noise * noise_share);
             if epoch.is_some() {
                 let push = pushes[0] * from.drive[i] + pushes[1] * to.drive[i];
-                to.owed[i] = carry_owed.times(&from.owed[i]) + push;
-                let undone =
-                    (to.owed[i].outer(&flat_push) + push.outer(&flat_owed)) * Lanes::splat(epoch_coupling);
+                to.owed[i] = carry_owed.times(simd, &from.owed[i]) + push;
+                let undone = (to.owed[i].outer(simd, &flat_push) + push.outer(simd, &flat_owed))
+                    * Lanes::splat(epoch_coupling);
                 variance = variance + added[0] * from.drive[i] + added[1] * to.drive[i] - undone;
             }
             to.variance[i] = variance;

@@ -1,6 +1,8 @@
 //! Walks through a plan in blocks that are as long as the accuracy allows, so that the cost
 //! follows how much the loss and the rate change and not how many steps there are.
 
+use pulp::Simd;
+
 use super::feedback::Setting;
 use super::moments::{Block, Reading, State, Stepper};
 use crate::curve::BLOW_UP;
@@ -48,11 +50,11 @@ impl Pacer<'_> {
     /// There is no walk if shuffling cancels more noise than there is, as it may where momentum swings the
     /// mean to and fro within an epoch. Leaving its cancellation out then errs on the safe side.
     fn dispatch<const N: usize>(&self, stops: &[u64]) -> Option<Walk> {
-        with_simd!(_simd => self.walk::<N>(stops))
+        with_simd!(simd => self.walk::<N>(simd, stops))
     }
 
     #[inline(always)]
-    fn walk<const N: usize>(&self, stops: &[u64]) -> Option<Walk> {
+    fn walk<const N: usize>(&self, simd: impl Simd, stops: &[u64]) -> Option<Walk> {
         let (timeline, tolerance) = (self.timeline, self.tolerance);
         let exponential = matches!(timeline.plan.averaging, Averaging::Exponential(_));
         let mut stepper = Stepper::<N>::new(self.setting, self.peak, self.limit);
@@ -69,7 +71,7 @@ impl Pacer<'_> {
                 let corner = timeline.next_corner(t);
                 let room = (corner.min(stop) - t).min(self.longest_at_age(t - last_corner));
                 let (block, whole_epochs) = self.block(t, room, stop - t, pace, epoch_pace);
-                let solved = stepper.advance(&state, &mut next, &block);
+                let solved = stepper.advance(simd, &state, &mut next, &block);
                 let change =
                     if solved { change(&state.sigma, state.mean_residual, &next, size) } else { f64::NAN };
                 let length = block.length as f64;

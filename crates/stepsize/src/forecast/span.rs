@@ -3,6 +3,8 @@
 //! A mode's state holds its error, then its velocity if there is momentum, then its average if
 //! there is one. A step is linear in that state and in the gradient noise ξ: x ← A x + b ξ.
 
+use pulp::Simd;
+
 use crate::kernel::lanes::{Column, Lanes, Square};
 
 /// The update rule, apart from the rate.
@@ -67,16 +69,16 @@ impl Rule {
 
 /// Effects that can follow one another.
 pub(crate) trait Chain: Copy {
-    fn then(&self, later: &Self) -> Self;
+    fn then(&self, simd: impl Simd, later: &Self) -> Self;
 
     /// `count` ≥ 1 copies in a row.
     #[inline(always)]
-    fn repeated(&self, count: u64) -> Self {
+    fn repeated(&self, simd: impl Simd, count: u64) -> Self {
         let mut total = *self;
         for bit in (0..count.ilog2()).rev() {
-            total = total.then(&total);
+            total = total.then(simd, &total);
             if count >> bit & 1 == 1 {
-                total = total.then(self);
+                total = total.then(simd, self);
             }
         }
         total
@@ -85,15 +87,15 @@ pub(crate) trait Chain: Copy {
 
 impl<const N: usize> Chain for Square<N> {
     #[inline(always)]
-    fn then(&self, later: &Self) -> Self {
-        later.times(self)
+    fn then(&self, simd: impl Simd, later: &Self) -> Self {
+        later.times(simd, self)
     }
 }
 
 /// The effect of consecutive steps j = 0, 1, …, each with a kick kⱼ that is carried to the end.
 #[derive(Clone, Copy)]
 pub(crate) struct Span<const N: usize> {
-    pub length: f64,
+    pub length: Lanes,
     /// The product of the steps' A.
     pub carry: Square<N>,
     /// Σ kⱼkⱼᵀ: the covariance that noise of unit variance leaves.
@@ -109,21 +111,21 @@ pub(crate) struct Span<const N: usize> {
 impl<const N: usize> Span<N> {
     #[inline(always)]
     pub fn single(carry: Square<N>, spread: Square<N>, push: Column<N>) -> Self {
-        Self { length: 1.0, carry, spread, spread_ramp: Square::ZERO, push, push_ramp: Column::ZERO }
+        Self { length: Lanes::ONE, carry, spread, spread_ramp: Square::ZERO, push, push_ramp: Column::ZERO }
     }
 }
 
 impl<const N: usize> Chain for Span<N> {
     #[inline(always)]
-    fn then(&self, later: &Self) -> Self {
-        let (carry, delay) = (&later.carry, Lanes::splat(self.length));
+    fn then(&self, simd: impl Simd, later: &Self) -> Self {
+        let (carry, delay) = (&later.carry, self.length);
         Self {
             length: self.length + later.length,
-            carry: carry.times(&self.carry),
-            spread: carry.sandwich(&self.spread) + later.spread,
-            spread_ramp: carry.sandwich(&self.spread_ramp) + later.spread_ramp + later.spread * delay,
-            push: carry.times(&self.push) + later.push,
-            push_ramp: carry.times(&self.push_ramp) + later.push_ramp + later.push * delay,
+            carry: carry.times(simd, &self.carry),
+            spread: carry.sandwich(simd, &self.spread) + later.spread,
+            spread_ramp: carry.sandwich(simd, &self.spread_ramp) + later.spread_ramp + later.spread * delay,
+            push: carry.times(simd, &self.push) + later.push,
+            push_ramp: carry.times(simd, &self.push_ramp) + later.push_ramp + later.push * delay,
         }
     }
 }

@@ -110,17 +110,19 @@ impl<'a> Unseen<'a> {
         let cancelling = 1.0 - faded * faded * (3.0 - 2.0 * faded);
         let (first, length) = ((block.start % epoch) as f64, block.length.min(epoch) as f64);
         let (mut time, mut reached, mut factor) = (0.0, 0.0, 1.0);
-        let [_, start, middle, end] =
-            [0.5 * first, first, first + 0.5 * (length - 1.0), first + length].map(|step| {
-                let gap = block.mean_rate * (reach(step) - reached);
-                if gap > 0.0 {
-                    time += gap
-                        / (1.0 - cancelling * self.leverage(time + 0.5 * gap * factor).min(MOST_LEVERAGE));
-                    (reached, factor) =
-                        (reach(step), 1.0 / (1.0 - cancelling * self.leverage(time).min(MOST_LEVERAGE)));
-                }
-                factor
-            });
+        let (steps, mut factors) =
+            ([0.5 * first, first, first + 0.5 * (length - 1.0), first + length], [1.0; 4]);
+        for (step, slot) in steps.into_iter().zip(&mut factors) {
+            let gap = block.mean_rate * (reach(step) - reached);
+            if gap > 0.0 {
+                time +=
+                    gap / (1.0 - cancelling * self.leverage(time + 0.5 * gap * factor).min(MOST_LEVERAGE));
+                (reached, factor) =
+                    (reach(step), 1.0 / (1.0 - cancelling * self.leverage(time).min(MOST_LEVERAGE)));
+            }
+            *slot = factor;
+        }
+        let [_, start, middle, end] = factors;
         let mean = |power: i32| match block.length {
             1 => start.powi(power),
             _ => (start.powi(power) + 4.0 * middle.powi(power) + end.powi(power)) / 6.0,

@@ -5,6 +5,8 @@
 use std::array::from_fn;
 use std::ops::{Add, AddAssign, Deref, DerefMut, Div, Mul, Sub};
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const WIDTH: usize = 8;
@@ -19,6 +21,7 @@ type Register = [f64; WIDTH];
 /// One number for each of eight eigenvalues.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(from = "[f64; WIDTH]", into = "[f64; WIDTH]")]
+#[repr(align(64))]
 pub(crate) struct Lanes(Register);
 
 impl From<[f64; WIDTH]> for Lanes {
@@ -79,6 +82,16 @@ impl Lanes {
             self[i] = combine(self[i], other[i]);
         }
         self
+    }
+
+    /// `self · factor + term`.
+    #[inline(always)]
+    fn mul_add<S: Simd>(self, simd: S, factor: Self, mut term: Self) -> Self {
+        let (a, b): (&[S::f64s], &[S::f64s]) = (cast_slice(&*self), cast_slice(&*factor));
+        for (i, term) in cast_slice_mut(&mut *term).iter_mut().enumerate() {
+            *term = simd.mul_add_e_f64s(a[i], b[i], *term);
+        }
+        term
     }
 
     #[inline(always)]
@@ -156,13 +169,13 @@ impl<const R: usize, const C: usize> Small<R, C> {
     }
 
     #[inline(always)]
-    pub fn times<const K: usize>(&self, right: &Small<C, K>) -> Small<R, K> {
+    pub fn times<const K: usize>(&self, simd: impl Simd, right: &Small<C, K>) -> Small<R, K> {
         Small::build(
             #[inline(always)]
             |i, j| {
-                let mut sum = self.0[i][0] * right.0[0][j];
-                for k in 1..C {
-                    sum += self.0[i][k] * right.0[k][j];
+                let mut sum = Lanes::splat(-0.0);
+                for k in 0..C {
+                    sum = self.0[i][k].mul_add(simd, right.0[k][j], sum);
                 }
                 sum
             },
@@ -171,14 +184,14 @@ impl<const R: usize, const C: usize> Small<R, C> {
 
     /// `self inner selfᵀ`.
     #[inline(always)]
-    pub fn sandwich(&self, inner: &Square<C>) -> Square<R> {
-        self.times(inner).times(&self.transposed())
+    pub fn sandwich(&self, simd: impl Simd, inner: &Square<C>) -> Square<R> {
+        self.times(simd, inner).times(simd, &self.transposed())
     }
 
     /// `self otherᵀ`, made symmetric.
     #[inline(always)]
-    pub fn outer(&self, other: &Self) -> Square<R> {
-        let product = self.times(&other.transposed());
+    pub fn outer(&self, simd: impl Simd, other: &Self) -> Square<R> {
+        let product = self.times(simd, &other.transposed());
         (product + product.transposed()) * Lanes::splat(0.5)
     }
 
