@@ -148,3 +148,16 @@ def test_models_come_back_as_they_were_saved(tmp_path):
     assert (model.coef.tolist(), model.intercept) == (run.coef.tolist(), run.intercept)
     with pytest.raises(ValueError, match="needs 1 coefficient"):
         run.save(tmp_path / "model.json", ["only"])
+
+
+def test_a_large_parquet_file_keeps_its_words_and_gaps(tmp_path):
+    rng, rows = np.random.default_rng(0), 400_000
+    frame = pd.DataFrame(rng.normal(size=(rows, 12))).add_prefix("x")
+    # The categories come in runs, so that the blocks of the file hold different words.
+    frame["town"] = np.array(["Ash", "Bry", "Cop", "Dun", "Elm"])[np.arange(rows) // 9000 % 5]
+    frame.loc[::1001, "x3"] = np.nan
+    frame.loc[::777, "town"] = None
+    frame.to_parquet(tmp_path / "large.parquet")
+    table, whole = stepsize.read(tmp_path / "large.parquet", "x0"), frame.dropna()
+    assert np.array_equal(table.X, pd.get_dummies(whole.drop(columns="x0"), drop_first=True).to_numpy(float))
+    assert np.array_equal(table.y, whole["x0"])
