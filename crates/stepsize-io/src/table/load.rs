@@ -21,6 +21,7 @@ use crate::{
 
 const ONE_CATEGORY: &str = "one category only";
 
+/// Past this size, held blocks are packed into allocations that are large enough for huge pages.
 const SLAB_BYTES: usize = 16 << 20;
 
 /// A table under way.

@@ -30,6 +30,13 @@ pub(crate) fn prefetch_all<T>(values: &[T]) {
     (0..values.len() / line + 2).for_each(|i| prefetch(values, (i * line).min(values.len())));
 }
 
+/// Starts to fetch both ends of a row of `width` values, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch_row<T>(values: &[T], row: usize, width: usize) {
+    prefetch(values, row * width);
+    prefetch(values, (row + 1) * width - 1);
+}
+
 impl Matrix<'_> {
     /// How many draws before its use a row is fetched: more for short rows, which are soon done with.
     pub(crate) fn fetch_distance(&self) -> usize {
@@ -40,11 +47,9 @@ impl Matrix<'_> {
 }
 
 impl Data<'_> {
-    /// Starts to fetch the targets of a row, which need not exist.
     #[inline(always)]
     pub(crate) fn prefetch_targets(&self, row: usize) {
-        prefetch(self.y, row * self.targets);
-        prefetch(self.y, (row + 1) * self.targets - 1);
+        prefetch_row(self.y, row, self.targets);
     }
 }
 

@@ -9,13 +9,12 @@ pub(crate) mod lanes;
 mod sparse;
 mod tile;
 
+pub(crate) use aligned::{Aligned, LINE};
 pub(crate) use dense::{
     add_rows, add_rows_fetching, dots, dots_fetching, stretches, stretches_mut, write_scaled,
 };
-pub(crate) use fetch::{Cursor, Fetch, MOST_DISTANCE, prefetch, prefetch_all};
-
-pub(crate) use aligned::{Aligned, LINE};
 use fetch::prefetch_at;
+pub(crate) use fetch::{Cursor, Fetch, MOST_DISTANCE, prefetch, prefetch_all, prefetch_row};
 pub(crate) use sparse::{SparseRows, Upcoming};
 pub(crate) use tile::{Strided, multiply_add};
 

@@ -195,7 +195,7 @@ impl<'a, T: Float> Residuals<'a, T> {
 
 /// Turns one row's predictions by many models into weighted residuals, and adds to the models' sums.
 #[inline(always)]
-fn weigh_row<T: Float>(
+pub(super) fn weigh_row<T: Float>(
     outputs: &mut [T],
     intercept: &[f64],
     targets: &[f64],

@@ -29,6 +29,11 @@ impl Scaling {
         }
     }
 
+    /// The squared length of the shift, on the scaled columns.
+    pub(crate) fn squared_shift(&self) -> f64 {
+        self.shift.iter().zip(&self.scale).map(|(shift, scale)| (shift * scale).powi(2)).sum()
+    }
+
     /// Restates one target's coefficients and intercept on scaled columns for the given columns.
     pub fn to_given(&self, coef: &[f64], intercept: f64) -> (Vec<f64>, f64) {
         let given: Vec<f64> = coef.iter().zip(&self.scale).map(|(w, scale)| w * scale).collect();

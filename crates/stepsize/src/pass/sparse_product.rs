@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use super::predict::interleave;
+use super::residuals::weigh_row;
 use super::{Product, ProductSum};
 use crate::kernel::{Aligned, SparseRows, with_simd};
 use crate::{Data, Float, Storage};
@@ -46,12 +47,8 @@ fn add_models<T: Float, const K: usize>(
                 [y] => from_fn(|k| has_target[k] * y),
                 y => from_fn(|k| target[k].map_or(0.0, |t| y[t])),
             };
-            for k in 0..K {
-                let r = outputs[k] + intercept[k] - y[k];
-                weighted[k] = weight * r;
-                residual[k] += weight * r;
-                squares[k] += weight * r * r;
-            }
+            *weighted = outputs;
+            weigh_row(weighted, &intercept, &y, weight, &mut residual, &mut squares);
         }
         if !gradients.is_empty() {
             for (i, &weighted) in (start..chunk.x.rows()).zip(&block).filter(|(i, _)| chunk.weight(*i) > 0.0) {

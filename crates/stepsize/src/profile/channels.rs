@@ -9,7 +9,7 @@ use super::kernel::{Kernel, pairs, unpack};
 use super::model::{Coupling, Forms};
 use crate::Result;
 use crate::kernel::lanes::Lanes;
-use crate::linalg::{dot, product, scaled_rows, symmetric_eigen};
+use crate::linalg::{dot, product, scale_rows, scaled_rows, symmetric_eigen};
 
 const MOST_CHANNELS: usize = 16;
 
@@ -69,7 +69,9 @@ impl<'a> Draw<'a> {
         let (loads, modes) = (self.loads(patterns), self.kernel.modes);
         let lasting =
             Mat::from_fn(modes.len(), fading.len(), |a, j| loads[(a, j)] * modes[a].persistence(fading[j]));
-        scaled_rows(product(self.kernel.energy, lasting.as_ref()).as_ref(), &self.boost)
+        let mut spread = product(self.kernel.energy, lasting.as_ref());
+        scale_rows(&mut spread, &self.boost);
+        spread
     }
 
     /// Applies the whole kernel to one pattern, summed over all time.

@@ -131,11 +131,9 @@ pub(super) fn profile(
 /// could leave its range. That rounding follows the columns before they are centred.
 fn needs_double(space: &Space, horizon: f64) -> bool {
     const RANGE: std::ops::Range<f64> = 1e-12..1e12;
-    let Scaling { shift, scale } = &space.scaling;
-    let size =
-        space.trace() + shift.iter().zip(scale).map(|(shift, scale)| (shift * scale).powi(2)).sum::<f64>();
+    let size = space.trace() + space.scaling.squared_shift();
     size * horizon * f64::from(f32::EPSILON) > 1.0
-        || !scale.iter().chain([&size]).all(|value| RANGE.contains(value))
+        || !space.scaling.scale.iter().chain([&size]).all(|value| RANGE.contains(value))
 }
 
 /// Favours rows by Σ x²/√Hⱼⱼ, which bounds a row's feedback gain if H is diagonal; and that metric.

@@ -10,7 +10,7 @@ use super::precondition::least_penalty;
 use super::problem::{Answer, Measure, Problem};
 use super::projections::{Projections, chances};
 use super::rows::Rows;
-use crate::kernel::{prefetch, with_simd};
+use crate::kernel::{prefetch_row, with_simd};
 use crate::linalg::{dot, singular_values};
 use crate::pass::Gram;
 use crate::train::{Draws, Population};
@@ -195,8 +195,7 @@ fn with_ridge<T: Float>(
         with_simd!(simd => for _ in 0..epochs * count {
             let row = draws.next();
             rows.fetch(&draws);
-            prefetch(&slack, draws.ahead(8) * targets);
-            prefetch(&slack, (draws.ahead(8) + 1) * targets - 1);
+            prefetch_row(&slack, draws.ahead(8), targets);
             let share = share(row);
             if share == 0.0 {
                 continue;

@@ -30,7 +30,6 @@ pub(super) struct DenseRows<'a, T> {
     scale: Aligned<f64>,
     /// The bits to keep of the last line of a row, and the bits to set in it: the intercept's 1.
     ending: ([u64; LINE], [u64; LINE]),
-
     buffer: Aligned<f64>,
 }
 
@@ -49,7 +48,6 @@ impl<'a, T: Float> DenseRows<'a, T> {
                 std::array::from_fn(|k| if k < rest { u64::MAX } else { 0 }),
                 std::array::from_fn(|k| if k == rest { setup.one().to_bits() } else { 0 }),
             ),
-
             buffer: Aligned::zeros(GROUP * setup.width),
         }
     }

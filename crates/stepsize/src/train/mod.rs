@@ -169,9 +169,7 @@ impl Setup<'_> {
             };
         };
         // Centring that is kept aside cancels in the squares of the shifts, and large ones lose every digit.
-        let shifts =
-            self.scaling.shift.iter().zip(&self.scaling.scale).map(|(shift, scale)| (shift * scale).powi(2));
-        if !sgd || batch_values > 2 * self.width || shifts.sum::<f64>() > 1e7 {
+        if !sgd || batch_values > 2 * self.width || self.scaling.squared_shift() > 1e7 {
             (Box::new(Eager::new(self, SparseBatches::new(self, rows), seed)), batch_values + update_values)
         } else if plan.momentum == 0.0 && plan.averaging == Averaging::None {
             (Box::new(Lazy::<T, 1>::new(self, rows, seed)), batch_values + self.width / 256)
