@@ -221,16 +221,25 @@ class Setup:
         return torch.optim.AdamW(model.parameters(), lr, weight_decay=self.weight_decay, fused=True)
 
     def train(self, model: nn.Module, optimizer: torch.optim.Optimizer, scheduled: bool = True) -> None:
+        for _ in self.losses(model, optimizer, scheduled):
+            pass
+
+    def losses(
+        self, model: nn.Module, optimizer: torch.optim.Optimizer, scheduled: bool = True
+    ) -> Iterator[Tensor]:
+        """Trains, and gives each step's loss."""
         factors = Plan(1.0, steps=self.steps, schedule=self.schedule, warmup=self.warmup).rates().tolist()
         group = optimizer.param_groups[0]
         lr, batches = group["lr"], chain.from_iterable(repeat(self.loader()))
         for factor, batch in zip(factors, islice(batches, self.steps), strict=True):
             group["lr"] = lr * factor if scheduled else lr
             optimizer.zero_grad()
-            self.loss(model, batch).backward()
+            loss = self.loss(model, batch)
+            loss.backward()
             if self.clip:
                 nn.utils.clip_grad_norm_(model.parameters(), self.clip)
             optimizer.step()
+            yield loss.detach()
 
     @torch.no_grad()
     def held_out_loss(self, model: nn.Module) -> float:

@@ -17,7 +17,14 @@ from networks import sweep
 
 import stepsize
 
-NAMES = ["MLP, Fashion", "MLP, diamonds' price", "autoencoder", "CNN, Fashion", "LSTM on letters"]
+DEVELOPMENT = ["MLP, Fashion", "MLP, diamonds' price", "autoencoder", "CNN, Fashion", "LSTM on letters"]
+PUT_ASIDE = [
+    "wide MLP, Fashion 28 x 28",
+    "MLP of six layers, Fashion",
+    "MLP, diamonds' cut",
+    "pooled CNN, Fashion",
+    "LSTM, Fashion",
+]
 RULES = {"the same rate": 0.0, "square root": 0.5, "linear": 1.0}
 
 
@@ -38,11 +45,9 @@ def scores(setup: Setup, advice: stepsize.torch.Advice, growth: int) -> list[flo
     return [loss(lr) / sweep(loss, moved.plan.lr) for lr in rates]
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    setups = [
-        replace(setup, weight_decay=0.0) for setup in adamw_problems.development() if setup.name in NAMES
-    ]
+def table(names: list[str]) -> None:
+    every = [*adamw_problems.development(), *adamw_problems.put_aside()]
+    setups = [replace(setup, weight_decay=0.0) for setup in every if setup.name in names]
     print("| optimiser | batch | stepsize |", *(f"{name} |" for name in RULES), "\n|---|---|---|---|---|---|")
     for optimizer in ("adamw", "sgd"):
         advice = [
@@ -64,4 +69,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    table(DEVELOPMENT)
+    table(PUT_ASIDE)

@@ -18,6 +18,7 @@ from ._advice import (
     Transfer,
 )
 from ._files import Table, read
+from ._logs import FittedProfile, LoggedRun
 from ._model import Model
 from ._native import __version__
 from ._plan import Curve, Plan
@@ -32,8 +33,10 @@ __all__ = [
     "BatchTable",
     "Curve",
     "Finding",
+    "FittedProfile",
     "Forecast",
     "HeldOut",
+    "LoggedRun",
     "Model",
     "Plan",
     "Profile",

@@ -16,7 +16,7 @@ from ._train import Run, run_of
 class Forecast(Curve):
     """The expected course of a plan: `loss` is the best loss, plus `bias`, plus `noise`.
 
-    Those two and `max_lr` are known for plain SGD on least squares, and are None otherwise.
+    Those two and `max_lr` are known for plain SGD on least squares, and from some logs. Else they are None.
 
     Attributes:
         bias: The excess loss that a run without gradient noise would have.
@@ -25,6 +25,7 @@ class Forecast(Curve):
         diverges: Whether the run blows up, or ends at a rate past the limit.
         max_lr: The largest stable rate for the plan, the same as in advice.
         rough: Whether the theory of shuffled epochs does not hold, and the rows were not at hand.
+        low: From logs, the low end of the interval that should hold 80% of real runs; `high` is the other.
     """
 
     bias: Array | None = field(repr=False)
@@ -33,6 +34,13 @@ class Forecast(Curve):
     diverges: bool
     max_lr: float | None
     rough: bool = False
+    low: Array | None = field(default=None, repr=False)
+    high: Array | None = field(default=None, repr=False)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The last `low` and `high`."""
+        return None if self.low is None or self.high is None else (float(self.low[-1]), float(self.high[-1]))
 
     def _repr_html_(self) -> str:
         return _display.result("forecast", self)
@@ -43,7 +51,8 @@ class Finding(str):
 
     Attributes:
         kind: "heavy-rows", "scales", "constant-columns", "budget", "other-loss", "separable", "few-rows" or
-            "overfit".
+            "overfit"; from logs, "blow-up", "spike", "overfitting", "too-short", "noise", "continue",
+            "untried-rate" or "stop-early".
         details: The rows or columns to blame, and under "gain" the figures before and after the mend.
     """
 
@@ -203,15 +212,24 @@ def advice_of(answer: tuple[Any, Any], given: Problem | None) -> Advice:
 
 @dataclass(frozen=True)
 class Reach:
-    """The shortest `plan` that reaches a loss, or the `reason` why there is none."""
+    """The shortest `plan` that reaches a loss, or the `reason` why there is none.
+
+    From logs, `soonest` and `latest` are the steps that each end of the forecast's interval needs.
+    """
 
     plan: Plan | None
     reason: str | None
+    soonest: int | None = None
+    latest: int | None = None
 
     @property
     def steps(self) -> int | None:
         """The plan's length."""
         return None if self.plan is None else self.plan.steps
+
+
+def reach_of(values: dict[str, Any]) -> Reach:
+    return Reach(values["plan"] and Plan(**values["plan"]), *map(values.get, ("reason", "soonest", "latest")))
 
 
 @dataclass(frozen=True)

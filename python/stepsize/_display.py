@@ -16,26 +16,33 @@ if TYPE_CHECKING:
 _BATCHES = (1, 8, 32, 256, 1024)
 
 
-def plain(value: Any) -> Any:
+class Picture(str):
+    """The text of an SVG file, which a notebook draws."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+def values(value: Any) -> Any:
     """A result as the dicts and lists that the core reads."""
     if hasattr(value, "to_dict"):
         return value.to_dict()
     if is_dataclass(value):
-        return {name: plain(field) for name, field in vars(value).items() if name[0] != "_"}
+        return {name: values(field) for name, field in vars(value).items() if name[0] != "_"}
     if hasattr(value, "_asdict"):
         return value._asdict()
     if isinstance(value, list):
-        return [plain(item) for item in value]
+        return [values(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def result(kind: str, value: Any) -> str:
-    return _native.html({kind: plain(value)})
+    return _native.html({kind: values(value)})
 
 
 def model(kind: str, fit: Model) -> str:
     weights = {"coef": np.atleast_2d(fit.coef).tolist(), "intercept": np.atleast_1d(fit.intercept).tolist()}
-    return _native.html({kind: (plain(fit) | weights | {"classes": None}, list(fit.columns or ()))})
+    return _native.html({kind: (values(fit) | weights | {"classes": None}, list(fit.columns or ()))})
 
 
 def profile(made: Profile) -> str:

@@ -126,7 +126,7 @@ class Curve:
     """The loss on all rows after some numbers of steps, from 0. It is infinite after a blow-up.
 
     Attributes:
-        method: "theory" or "measured".
+        method: "theory", "measured" or "fitted". A fitted curve begins where its logs do.
         accuracy: The share of the training rows that are put in their own class, if the targets are classes.
         validation_loss: The loss on the rows that are held out, without the ridge.
         validation_accuracy: The accuracy on those rows.

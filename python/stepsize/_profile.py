@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from inspect import signature
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from . import _display, _native
-from ._advice import Advice, BatchRow, BatchTable, Forecast, Reach, Transfer, advice_of
+from ._advice import Advice, BatchRow, BatchTable, Forecast, Reach, Transfer, advice_of, reach_of
 from ._arrays import Array, numbers
 from ._data import Rows
 from ._files import Path, named_encoding
 from ._plan import Plan, arrays, plain, plan_values
 from ._problem import Problem, problem
+
+if TYPE_CHECKING:
+    from ._logs import FittedProfile
 
 T = TypeVar("T")
 
@@ -35,14 +38,6 @@ def _dimension(dim: float) -> int:
     return int(dim)
 
 
-def _plan(values: dict[str, Any] | None) -> Plan | None:
-    return None if values is None else Plan(**values)
-
-
-def _reach(values: dict[str, Any]) -> Reach:
-    return Reach(_plan(values["plan"]), values["reason"])
-
-
 class Profile:
     """All that forecasts and advice need to know of a problem. It holds none of the rows.
 
@@ -50,7 +45,7 @@ class Profile:
     unchanged, it measures what the theory does not cover, and looks farther into wide data for a long run.
 
     Attributes:
-        method: How it was made: "eigen", "lanczos" or "gaussian".
+        method: How it was made: "eigen", "lanczos", "gaussian" or, from logs, "fitted".
         rows: The number of rows of positive weight; None for a spectrum.
         dimension: The number of weights for each target, the intercept included.
         trace: tr H, where H is the Hessian of the loss.
@@ -114,7 +109,38 @@ class Profile:
     @classmethod
     def load(cls, path: Path) -> Profile:
         """The profile that `save` or `stepsize profile --save` wrote."""
-        return cls(_native.load_profile(path))
+        from ._logs import FittedProfile
+
+        fitted = _native.Fitted.load(path)
+        return FittedProfile(fitted) if fitted else Profile(_native.load_profile(path))
+
+    @staticmethod
+    def from_logs(
+        logs: Any,
+        plan: Plan | None = None,
+        *,
+        step_column: str | None = None,
+        lr_column: str | None = None,
+        loss_column: str | None = None,
+        **logged: Any,
+    ) -> FittedProfile:
+        """Fits a loss curve to the logs of earlier runs of one model on one data set.
+
+        Args:
+            logs: A file, a folder or a data frame; a list of them; or a dict of them by name.
+            plan: The plan of the logged runs. It gives the rates of a log that has none, and lets later plans
+                repeat its batch size, weight decay and the like.
+            step_column: The name of the steps, if it is not a usual one; and so for the rates and the losses.
+            logged: Parts of that plan, such as `lr`, `schedule`, `warmup` or `batch`.
+        """
+        from ._logs import fit
+
+        return fit(
+            logs,
+            plan,
+            {"step_column": step_column, "lr_column": lr_column, "loss_column": loss_column},
+            logged,
+        )
 
     def _rows(self) -> Problem | None:
         """The rows that were profiled, if they are at hand."""
@@ -240,7 +266,7 @@ class Profile:
     def steps_to_reach(self, loss: float, batch: int = 1, lr: float | None = None, **rest: Any) -> Reach:
         """How long until `loss`, at the rate `lr` or else the best. `rest` is the rest of a `Plan`."""
         plan = Plan(1.0 if lr is None else lr, batch, 10**12, **rest)
-        return _reach(self._core.steps_to_reach(loss, plan.to_dict(), lr is not None))
+        return reach_of(self._core.steps_to_reach(loss, plan.to_dict(), lr is not None))
 
     def batch_table(self, loss: float | None = None, **request: Any) -> BatchTable:
         """What each batch size needs to reach `loss`, by default the one that batch 1 reaches on the budget.
@@ -254,7 +280,7 @@ class Profile:
     def transfer(self, plan: Plan, batch: int) -> Transfer:
         """Carries a plan that was tuned at one batch size to another."""
         moved = self._ask(lambda core: core.transfer(plan_values(plan), plain({"batch": batch})["batch"]))
-        moved.update(plan=Plan(**moved["plan"]), to_match=_reach(moved["to_match"]))
+        moved.update(plan=Plan(**moved["plan"]), to_match=reach_of(moved["to_match"]))
         return Transfer(**moved)
 
 

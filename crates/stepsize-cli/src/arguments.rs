@@ -1,14 +1,15 @@
 //! The options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args, ValueEnum};
+use stepsize::fitted::Logged;
 use stepsize::{
     Averaging, Choice, Data, Length, Loss, Objective, Optimizer, Options, Plan, Request, Sampling, Schedule,
 };
-use stepsize_io::{Account, Dataset, Saved, SavedPlan};
+use stepsize_io::{Account, Dataset, Saved, SavedPlan, is_saved};
 
 pub const FILE_HELP: &str = "CSV, TSV, Parquet or a folder of its parts, .npy, .npz, LIBSVM or Matrix Market; plain or compressed; - is standard input";
 
@@ -128,6 +129,11 @@ pub struct Choices {
 }
 
 impl Choices {
+    /// The rates that a log without its own is taken to have.
+    pub fn logged(&self, lr: Option<f64>) -> Logged {
+        Logged { lr, schedule: self.schedule.clone(), warmup: self.warmup, ..Logged::default() }
+    }
+
     /// A request for advice that keeps these choices.
     pub fn request(&self) -> Request {
         let Self {
@@ -209,14 +215,24 @@ impl PlanOptions {
         self.lr.is_some() || self.plan.is_some()
     }
 
+    /// The rates that a log without its own is taken to have.
+    pub fn logged(&self) -> Result<Logged> {
+        let Plan { lr, schedule, warmup, .. } = self.plan(false)?.plan;
+        let lr = Some(lr).filter(|_| self.has_rate());
+        Ok(Choices { schedule: Some(schedule), warmup: Some(warmup), ..Choices::default() }.logged(lr))
+    }
+
     /// The plan. What is not given is that of plain SGD at a rate of 1 and batch 1, for one epoch
     /// if there are rows and else for 1,000 steps.
     pub fn plan(&self, has_rows: bool) -> Result<SavedPlan> {
-        let SavedPlan { plan: base, reading } = match &self.plan {
-            Some(path) => SavedPlan::load(path)?,
-            None if has_rows => Plan { length: Length::Epochs(1.0), ..Plan::new(1.0, 1, 1) }.into(),
-            None => Plan::new(1.0, 1, 1000).into(),
-        };
+        let length = if has_rows { Length::Epochs(1.0) } else { Length::Steps(1000) };
+        self.plan_from(Plan { length, ..Plan::new(1.0, 1, 1) })
+    }
+
+    /// The plan, with what is not given as in a `default` one.
+    pub fn plan_from(&self, default: Plan) -> Result<SavedPlan> {
+        let SavedPlan { plan: base, reading } =
+            self.plan.as_deref().map_or(Ok(default.into()), SavedPlan::load)?;
         let given = self.choices.clone();
         // A saved budget in epochs is kept when the batch changes.
         let length = if given.batch.is_some() { base.length.budget() } else { base.length };
@@ -245,14 +261,23 @@ pub fn check_outputs(given: &ArgMatches) -> Result<()> {
     let existing = |name: &str| {
         given.try_get_one::<PathBuf>(name).ok()??.canonicalize().ok().filter(|path| path.is_file())
     };
+    let logs = given.try_get_many::<PathBuf>("logs").ok().flatten().into_iter().flatten();
     let inputs = ["file", "targets_from", "model", "validation"].map(existing);
+    let inputs: Vec<_> = inputs.into_iter().chain(logs.map(|log| log.canonicalize().ok())).collect();
     for option in ["save", "report", "output"] {
-        if let Some(path) = existing(option).filter(|path| inputs.iter().flatten().any(|input| input == path))
+        if let Some(path) =
+            existing(option).filter(|path| inputs.iter().flatten().any(|input| is_input(input, path)))
         {
             bail!("--{option} would replace {}, which is an input; name another file", path.display());
         }
     }
     Ok(())
+}
+
+/// Whether a file is the `input`, or lies in that folder and is not an earlier result.
+fn is_input(input: &Path, path: &Path) -> bool {
+    input == path
+        || path.starts_with(input) && !is_saved(path) && path.extension().is_none_or(|end| end != "html")
 }
 
 /// The rows of a file for real runs, which visit them in a random order.

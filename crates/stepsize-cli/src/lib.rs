@@ -36,6 +36,7 @@ const FELL_SHORT: u8 = 3;
 Examples:
   stepsize advise examples/diamonds.csv.gz --target price --standardize --verify
   stepsize advise examples/diamonds.csv.gz -t cut -s --optimizer adamw --validation 0.2
+  stepsize advise --logs examples/logs --steps 3000
   stepsize solve examples/diamonds.csv.gz --target price --save model.json
   stepsize advise --help
 

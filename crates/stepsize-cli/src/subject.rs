@@ -1,21 +1,25 @@
-//! What a forecast is about: a data file, a saved profile or a spectrum.
+//! What a forecast is about: a data file, a saved profile, a spectrum or logs.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
+use stepsize::fitted::Logged;
 use stepsize::{
     Choice, Law, Loss, Observer, Options, Plan, Problem, Profile, ProfileSettings, Request, Silent,
     StartError, Verified,
 };
-use stepsize_io::{NamedProfile, Names, ReadOptions, Reading, Saved, SavedPlan, is_saved, read_numbers};
+use stepsize_io::{
+    FittedProfile, LogOptions, Logs, NamedProfile, Names, Origin, ReadOptions, Reading, Saved, SavedPlan,
+    is_saved, is_saved_as, read_numbers,
+};
 use stepsize_report::words::{LeastLoss, whole_plan};
 
 use crate::arguments::{FILE_HELP, whole};
 use crate::rows::{RowOptions, Rows};
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("subject").required(true).args(["file", "eigenvalues", "power_law", "inverse_log"]))]
+#[command(group = ArgGroup::new("subject").required(true).args(["file", "eigenvalues", "power_law", "inverse_log", "logs"]))]
 #[command(group = ArgGroup::new("law").args(["power_law", "inverse_log"]))]
 pub struct SubjectOptions {
     #[arg(help = format!("{FILE_HELP}; or a saved profile"), help_heading = None)]
@@ -24,6 +28,25 @@ pub struct SubjectOptions {
     pub rows: RowOptions,
     #[command(flatten)]
     spectrum: SpectrumOptions,
+    #[command(flatten)]
+    logs: LogArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Logs of earlier runs, in place of a file")]
+struct LogArguments {
+    /// CSV, JSON Lines, trainer_state.json, TensorBoard events or MLflow metrics, or folders of them
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["noise", "start_error", "mean"])]
+    logs: Vec<PathBuf>,
+    /// The name of their steps, if it is not a usual one
+    #[arg(long, value_name = "NAME", requires = "logs")]
+    step_column: Option<String>,
+    /// The same for their rates
+    #[arg(long, value_name = "NAME", requires = "logs")]
+    lr_column: Option<String>,
+    /// The same for their losses [default: the validation loss, or else the training loss]
+    #[arg(long, value_name = "NAME", requires = "logs")]
+    loss_column: Option<String>,
 }
 
 #[derive(Args)]
@@ -141,8 +164,44 @@ pub struct Subject<'a> {
     pub file: Option<Rows<'a>>,
 }
 
+/// A fit to logs, and whether the options of the plan stood in for the rates of one.
+pub struct FittedSubject {
+    pub profile: FittedProfile,
+    pub took_plan: bool,
+}
+
 impl SubjectOptions {
+    fn has_logs(&self) -> bool {
+        !self.logs.logs.is_empty() || self.file.as_deref().is_some_and(is_saved_as::<FittedProfile>)
+    }
+
+    /// The fit, if the subject is logs or a saved fit to them. The runs were as `logged` says.
+    pub fn fitted(&self, logged: &Logged, observer: &dyn Observer) -> Result<Option<FittedSubject>> {
+        if !self.has_logs() {
+            return Ok(None);
+        }
+        ensure!(
+            self.rows.read.options(None) == ReadOptions::default()
+                && self.rows.validation.is_none()
+                && self.rows.model.options(None, None)? == Options::default(),
+            "options for columns and for the model apply only to a data file; --loss-column names a log's loss"
+        );
+        if let Some(path) = &self.file {
+            return Ok(Some(FittedSubject { profile: FittedProfile::load(path)?, took_plan: false }));
+        }
+        let LogArguments { logs, step_column, lr_column, loss_column } = &self.logs;
+        let [step_column, lr_column, loss_column] = [step_column, lr_column, loss_column].map(Clone::clone);
+        let origins: Vec<_> = logs.iter().map(|path| (None, Origin::File(path))).collect();
+        let logs = Logs::read(&origins, &LogOptions { step_column, lr_column, loss_column }, observer)?;
+        let took_plan = logs.lack_rates();
+        Ok(Some(FittedSubject { profile: logs.fit(logged)?, took_plan }))
+    }
+
     pub fn open<'a>(&self, needs: &Needs, observer: &'a dyn Observer) -> Result<Subject<'a>> {
+        ensure!(
+            !self.has_logs(),
+            "not covered: another batch size, from logs; log one short run with a decay at that batch size, and fit it"
+        );
         let plan = needs.plan.as_ref();
         ensure!(
             needs.may_measure || self.rows.validation.is_none(),

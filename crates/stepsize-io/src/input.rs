@@ -46,6 +46,11 @@ impl<'a> Input<'a> {
         Ok(Self { length: file.metadata().map_err(failed)?.len(), file, observer })
     }
 
+    /// The first bytes of the content.
+    pub fn truncated(self, length: u64) -> Result<Self> {
+        Ok(Self { file: spool(self.bytes()?.take(length)).map_err(failed)?, length, ..self })
+    }
+
     fn rewound(&self) -> io::Result<File> {
         (&self.file).rewind()?;
         self.file.try_clone()

@@ -8,6 +8,7 @@ mod dataset;
 mod formats;
 mod input;
 mod lines;
+mod logs;
 mod memory;
 mod message;
 mod migrate;
@@ -25,13 +26,14 @@ pub use chunk::Chunk;
 pub use dataset::Dataset;
 pub use formats::{Column, Frame, Origin, read_numbers};
 pub use lines::Lines;
+pub use logs::{FittedProfile, LogOptions, Logs};
 pub use message::{count, grouped, quoted};
 pub use model::{Model, Predicted};
 pub use options::{Decimal, Delimiter, Format, Missing, ReadOptions, TextOptions};
 pub use plan::{Reading, SavedPlan};
 pub use profile::{NamedProfile, Names};
 pub use read::read_held_out;
-pub use saved::{Saved, is_saved, write_atomically, write_text};
+pub use saved::{Saved, is_saved, is_saved_as, write_atomically, write_text};
 pub use table::{Encoding, Feature, Spelling, plain_encoding};
 
 /// The most columns that a table may have, before and after its text becomes one-hot.

@@ -21,12 +21,22 @@ struct Envelope<T> {
 
 /// Whether a file begins as a saved profile, plan or model does.
 pub fn is_saved(path: &Path) -> bool {
+    begins_with(path, "{\"stepsize\"") || begins_with(path, "{\"content\"")
+}
+
+/// Whether a file begins as one of this kind does.
+pub fn is_saved_as<T: Saved>(path: &Path) -> bool {
+    begins_with(path, &format!("{{\"stepsize\":\"{}\"", T::KIND.replace(' ', "")))
+}
+
+/// Spaces do not count.
+fn begins_with(path: &Path, text: &str) -> bool {
     let mut start = Vec::new();
     // Reading from a pipe would take bytes that its real reader needs.
     let read =
         path.is_file() && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok();
     start.retain(|byte| !byte.is_ascii_whitespace());
-    read && (start.starts_with(b"{\"stepsize\"") || start.starts_with(b"{\"content\""))
+    read && start.starts_with(text.as_bytes())
 }
 
 /// Replaces a file in one step: after a kill, a full disk or an error of `write`, the old one is

@@ -1,7 +1,7 @@
 //! Data files and frames, saved profiles, plans and models, and the command.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -24,7 +24,7 @@ fn command(py: Python, args: Vec<OsString>) -> PyResult<u8> {
 
 /// One column of a frame, as `stepsize._frames` prepares it.
 #[derive(FromPyObject)]
-enum FrameColumn<'py> {
+pub enum FrameColumn<'py> {
     Numbers(PyReadonlyArray1<'py, f64>),
     Words(PyReadonlyArray1<'py, i64>, Vec<String>, bool),
     /// Whether it holds dates.
@@ -33,15 +33,34 @@ enum FrameColumn<'py> {
 
 /// A frame's number of rows and its named columns, or a file.
 #[derive(FromPyObject)]
-enum Source<'py> {
+pub enum Source<'py> {
     Frame(usize, Vec<(String, FrameColumn<'py>)>),
     File(PathBuf),
 }
 
+/// The same, as the library takes it.
+pub enum Borrowed<'a> {
+    Frame(Frame<'a>),
+    File(&'a Path),
+}
+
+impl Borrowed<'_> {
+    pub fn origin(&self) -> Origin<'_> {
+        match self {
+            Self::Frame(frame) => Origin::Frame(frame),
+            Self::File(path) => Origin::File(path),
+        }
+    }
+}
+
 impl Source<'_> {
     fn with_origin<T>(&self, work: impl FnOnce(Origin) -> PyResult<T>) -> PyResult<T> {
+        work(self.borrow()?.origin())
+    }
+
+    pub fn borrow(&self) -> PyResult<Borrowed<'_>> {
         let (rows, columns) = match self {
-            Self::File(path) => return work(Origin::File(path)),
+            Self::File(path) => return Ok(Borrowed::File(path)),
             Self::Frame(rows, columns) => (*rows, columns),
         };
         let mut frame = Frame { rows, columns: Vec::new() };
@@ -58,7 +77,7 @@ impl Source<'_> {
             };
             frame.columns.push((name.clone(), column));
         }
-        work(Origin::Frame(&frame))
+        Ok(Borrowed::Frame(frame))
     }
 }
 

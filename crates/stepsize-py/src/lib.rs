@@ -5,6 +5,7 @@ mod bridge;
 mod data;
 mod display;
 mod files;
+mod logs;
 mod pilot;
 mod plan;
 mod profile;
@@ -23,6 +24,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     advise::register(module)?;
     display::register(module)?;
     files::register(module)?;
+    logs::register(module)?;
     pilot::register(module)?;
     plan::register(module)?;
     profile::register(module)?;

@@ -89,9 +89,10 @@ fn rescale_pilots<'py>(
     found: &Bound<'py, PyAny>,
     plan: &Bound<PyAny>,
     loss_scale: f64,
-    rank: Option<f64>,
+    stability: &Bound<PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let rescaled = from_python::<Piloted>(found)?.rescaled(&from_python(plan)?, loss_scale, rank);
+    let rescaled =
+        from_python::<Piloted>(found)?.rescaled(&from_python(plan)?, loss_scale, from_python(stability)?);
     to_python(found.py(), &rescaled.map_err(value_error)?)
 }
 

@@ -82,6 +82,7 @@ pub fn describe(finding: &Finding, names: &Names) -> String {
                 loss(*worse),
                 loss(*advised)
             ),
+            about_logs => crate::logs::finding(about_logs).unwrap_or_default(),
         }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod findings;
 pub mod html;
+pub mod logs;
 pub mod network;
 pub mod numbers;
 pub mod plot;

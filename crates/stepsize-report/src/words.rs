@@ -22,7 +22,17 @@ pub fn plan_settings(plan: &Plan, torch_lr: Option<f64>) -> String {
     parts.extend((plan.optimizer != Optimizer::Sgd).then(|| plan.optimizer.to_string()));
     parts.extend((plan.weight_decay > 0.0).then(|| format!("weight decay {}", short(plan.weight_decay))));
     parts.extend(plan.clip.map(|clip| format!("clipped at {}", short(clip))));
-    parts.push(match &plan.schedule {
+    parts.push(schedule(&plan.schedule));
+    parts.extend((plan.warmup > 0).then(|| format!("{} of warmup", count(plan.warmup, "step"))));
+    let kind = if plan.nesterov { "Nesterov " } else { "" };
+    parts.extend((plan.momentum > 0.0).then(|| format!("{kind}momentum {}", short(plan.momentum))));
+    parts.extend((plan.averaging != Averaging::None).then(|| format!("averaging {}", plan.averaging)));
+    parts.extend((plan.sampling != Sampling::Shuffle).then(|| format!("{} sampling", plan.sampling)));
+    parts.join(" · ")
+}
+
+pub fn schedule(schedule: &Schedule) -> String {
+    match schedule {
         Schedule::Constant => "constant rate".into(),
         Schedule::Linear => "linear decay to 0".into(),
         Schedule::Cosine => "cosine decay to 0".into(),
@@ -30,12 +40,22 @@ pub fn plan_settings(plan: &Plan, torch_lr: Option<f64>) -> String {
         Schedule::CosineTo(floor) => format!("cosine decay to {} of the rate", short(*floor)),
         Schedule::Custom(factors) => format!("a schedule of {}", count(factors.len() as u64, "factor")),
         other => format!("schedule {other}"),
-    });
+    }
+}
+
+/// All of a plan that logs can speak for.
+pub fn logged_plan(plan: &Plan) -> String {
+    let (steps, timeline) = (plan.length.steps().unwrap_or(0), plan.timeline(None).ok());
+    let mut parts =
+        vec![format!("peak lr {}", short(timeline.map_or(plan.lr, |timeline| timeline.peak_rate())))];
     parts.extend((plan.warmup > 0).then(|| format!("{} of warmup", count(plan.warmup, "step"))));
-    let kind = if plan.nesterov { "Nesterov " } else { "" };
-    parts.extend((plan.momentum > 0.0).then(|| format!("{kind}momentum {}", short(plan.momentum))));
-    parts.extend((plan.averaging != Averaging::None).then(|| format!("averaging {}", plan.averaging)));
-    parts.extend((plan.sampling != Sampling::Shuffle).then(|| format!("{} sampling", plan.sampling)));
+    parts.push(match timeline.and_then(|timeline| timeline.decay_start()) {
+        Some(start) => {
+            format!("constant until step {}, then linear decay to 0 ({})", grouped(start), plan.schedule)
+        }
+        None => schedule(&plan.schedule),
+    });
+    parts.push(count(steps, "step"));
     parts.join(" · ")
 }
 
@@ -69,6 +89,9 @@ pub fn model_options(options: &Options) -> String {
 
 /// The plan of some advice, or the one for standardised columns, in words.
 pub fn advised_plan(advice: &Advice, plan: &Plan, torch_lr: f64) -> String {
+    if advice.curve.curve.method == CurveMethod::Fitted {
+        return logged_plan(plan);
+    }
     let (problem, steps) = (advice.problem.as_ref(), plan.length.steps().unwrap_or(0));
     let is_converted =
         plan.mse_rate(problem.map_or(Loss::Squared, |problem| problem.options.loss), 1).is_some();
@@ -137,7 +160,7 @@ pub fn held_out(advice: &Advice) -> Option<[String; 2]> {
 
 /// What a curve's final loss goes by.
 pub fn source(curve: &Curve) -> &'static str {
-    if curve.method == CurveMethod::Theory { "Forecast" } else { "Measured" }
+    if curve.method == CurveMethod::Measured { "Measured" } else { "Forecast" }
 }
 
 /// The least loss on the training rows, or an upper bound on it.

@@ -15,6 +15,8 @@ pub enum CurveMethod {
     Theory,
     /// Real runs.
     Measured,
+    /// The logs of earlier runs.
+    Fitted,
 }
 
 /// The loss on all rows after some numbers of steps.
@@ -22,7 +24,7 @@ pub enum CurveMethod {
 #[non_exhaustive]
 pub struct Curve {
     /// The numbers of finished steps, from 0: the plan's
-    /// [`checkpoints`](crate::Timeline::checkpoints).
+    /// [`checkpoints`](crate::Timeline::checkpoints). A fitted curve begins where its logs do.
     pub steps: Vec<u64>,
     /// The loss on the training rows at each. It is infinite once the run has blown up, and never NaN.
     pub loss: Vec<f64>,

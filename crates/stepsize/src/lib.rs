@@ -2,7 +2,8 @@
 //!
 //! A [`Plan`] describes a run completely, and a [`Forecaster`] turns a plan into a curve: a [`Profile`] by
 //! theory, for SGD on least squares, and [`Measured`] by real runs, for any [`Loss`] and [`Optimizer`]. A
-//! [`Problem`] holds the rows, and its [`advise`](Problem::advise) picks between the two. [`solve`] needs no
+//! [`Problem`] holds the rows, and its [`advise`](Problem::advise) picks between the two. A model that is known
+//! only by its logs is [`fitted`]. [`solve`] needs no
 //! rate at all.
 //!
 //! ```
@@ -27,6 +28,7 @@ mod curve;
 mod data;
 mod draws;
 mod error;
+pub mod fitted;
 #[cfg(test)]
 mod fixture;
 mod float;

@@ -115,6 +115,7 @@ pub(crate) fn lower_product<T: Float>(lower: MatRef<f64>, b: MatRef<T>) -> Vec<T
 
 /// The Cholesky factor C of a symmetric matrix, without the columns whose pivots are too small.
 /// Their rows and columns of C⁻¹ are zero.
+#[derive(Debug, Clone)]
 pub(crate) struct Cholesky {
     /// C⁻¹ is the inverse of this unit triangle, with its rows multiplied by `roots`.
     lower: Mat<f64>,

@@ -174,7 +174,7 @@ pub(crate) fn mean_and_error(values: impl Iterator<Item = f64> + Clone) -> (f64,
 impl From<&Run> for Forecast {
     fn from(run: &Run) -> Self {
         let (curve, diverges) = (run.curve.clone(), run.status == RunStatus::Diverged);
-        Self { curve, bias: None, noise: None, error_norm: None, max_lr: run.max_lr, diverges, rough: false }
+        Self { max_lr: run.max_lr, diverges, ..curve.into() }
     }
 }
 

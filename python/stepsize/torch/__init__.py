@@ -15,7 +15,7 @@ from .._model import whole
 from .._plan import Plan
 from ._advice import Advice, Check, Snippets
 from ._assemble import assemble
-from ._linear import linear_advice, linear_pilot_steps
+from ._linear import least_squares, linear_advice, linear_pilot_steps
 from ._network import budget_values, network_advice
 from ._step import Loss, Step
 from ._units import check_units
@@ -99,9 +99,10 @@ def advise(
         autocast=autocast,
         seed=whole(seed, "seed"),
     ) as job:
-        advice = linear_advice(job)
+        linear = least_squares(job)
+        advice = linear_advice(job, linear) if linear else None
         if advice is None:
-            pilot_steps = pilot_steps or (linear_pilot_steps(job) if budget is None else None)
+            pilot_steps = pilot_steps or (linear_pilot_steps(job) if linear and budget is None else None)
             advice = network_advice(job, allowed, began, pilot_steps, progress)
     lr = job.own_lr if lr is None else lr
     return advice if lr is None else replace(advice, findings=(advice.check(lr).message, *advice.findings))

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from .. import _display, _native
+from .._display import Picture
 from .._files import Path
 from .._model import whole
 from .._plan import Curve, Plan
@@ -56,13 +57,6 @@ class Snippets:
     torch: str
     transformers: str
     lightning: str
-
-
-class Picture(str):
-    """The text of an SVG file, which a notebook draws."""
-
-    def _repr_svg_(self) -> str:
-        return str(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,8 +150,8 @@ class Advice:
         if self._theory:
             profile, scale, _ = self._theory
             return replace(exact_advice(profile, plan, scale * growth, recipe), _source=self)
-        rank = None if self.ranks is None else self.ranks.r.value
-        moved = _native.rescale_pilots(self._piloted, plan.to_dict(), growth, rank)
+        stability = {"max_lr": self.max_lr, "rank": self.ranks.r.value} if self.ranks else None
+        moved = _native.rescale_pilots(self._piloted, plan.to_dict(), growth, stability)
         advice = Advice(
             replace(plan, lr=moved["plan"]["lr"]),
             exact=False,
@@ -182,7 +176,7 @@ class Advice:
             for name in ("plan", "lr_interval", "max_lr", "critical_batch", "curve", "findings")
         }
         return (
-            {name: _display.plain(value) for name, value in shown.items()}
+            {name: _display.values(value) for name, value in shown.items()}
             | recipe
             | {"piloted": self._piloted, "forecasts": forecasts, "training_loop": recipe}
         )

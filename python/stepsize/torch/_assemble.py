@@ -30,6 +30,7 @@ class Job:
 
     loop: Loop
     plan: Plan
+    epoch_steps: int
     validation: Validation | None
     recipe: Recipe
     own_lr: float | None
@@ -101,7 +102,7 @@ def assemble(
             score = metric or (lambda model, batch: scalar_loss((scored or own_loss)(model, batch)))
             judged = Validation(held_out, score, metric is not None, maximize)
         own_lr = make.lr if isinstance(make, Like) else None
-        yield Job(loop, replace(plan, **described(loop.optimizer)), judged, recipe, own_lr)
+        yield Job(loop, replace(plan, **described(loop.optimizer)), epoch, judged, recipe, own_lr)
 
 
 def _devices(model: nn.Module, loss_fn: Loss | None) -> list[torch.device]:

@@ -44,8 +44,7 @@ def measure(loop: Loop, rows: int) -> RankEstimate | None:
         for _ in range(ROWS_PER_BATCH):
             signs = 2 * torch.randint(2, outputs.shape, device=outputs.device) - 1
             direction = _root_times(hessian, signs.to(_widened(outputs).dtype))
-            for parameter in loop.parameters:
-                parameter.grad = None
+            loop.clear_gradients()
             outputs.backward(direction.to(outputs), retain_graph=True)
             row = sketch(gradients(loop))
             if not row.isfinite().all():

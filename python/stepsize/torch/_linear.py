@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -24,28 +24,40 @@ ROUNDING = 1e-3
 LONGEST_PILOT = 500
 
 
-def linear_advice(job: Job) -> Advice | None:
+@dataclass(frozen=True)
+class LeastSquares:
+    """SGD on one `layer`, under a loss that seems to be `scale` times ½ mean ‖outputs − targets‖²."""
+
+    layer: nn.Linear
+    step: Supervised
+    scale: float
+
+
+def least_squares(job: Job) -> LeastSquares | None:
+    loop, step, layer = job.loop, job.loop.step, _trained_layer(job.loop)
+    is_sgd = job.plan.optimizer == "sgd" and not loop.autocast
+    if not (layer and is_sgd and isinstance(step, Supervised) and step.has_targets):
+        return None
+    scale = _squared_error_scale(loop, step, layer)
+    return LeastSquares(layer, step, scale) if scale else None
+
+
+def linear_advice(job: Job, found: LeastSquares) -> Advice | None:
     """The core's advice, if the loop is plain SGD on least squares. That is checked on every row."""
-    loop, plan, step = job.loop, job.plan, job.loop.step
-    layer, sampling = _trained_layer(loop), loop.loader.sampling()
-    is_plain = plan.optimizer == "sgd" and not (
-        plan.weight_decay or plan.clip or loop.autocast or job.validation
-    )
+    loop, plan, layer, scale = job.loop, job.plan, found.layer, found.scale
+    sampling, is_plain = loop.loader.sampling(), not (plan.weight_decay or plan.clip or job.validation)
     is_even = set(loop.peak_rates) == {loop.lr} and loop.loader.length % loop.accumulate == 0
-    if not (
-        layer and sampling and is_plain and is_even and isinstance(step, Supervised) and step.has_targets
-    ):
+    if not (sampling and is_plain and is_even):
         return None
     rows = len(loop.loader.loader.dataset)  # type: ignore[attr-defined]
     if rows * layer.in_features > MAX_VALUES:
         return None
     weight = layer.weight.detach().cpu().double().clone()
     bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().cpu().double().clone()
-    scale = _squared_error_scale(loop, step, layer)
-    found = scale and _every_row(loop, step, layer, rows, plan.batch // loop.accumulate, scale)
-    if not (scale and found):
+    table = _every_row(loop, found.step, layer, rows, plan.batch // loop.accumulate, scale)
+    if table is None:
         return None
-    (x, y), intercept = found, len(loop.parameters) == 2
+    (x, y), intercept = table, len(loop.parameters) == 2
     made = profile(
         x.numpy(),
         (y.double() if intercept else y.double() - bias).numpy(),
@@ -61,11 +73,8 @@ def linear_pilot_steps(job: Job) -> int | None:
 
     Its steps are cheap, and rare heavy batches set its limit, so they run in full.
     """
-    loop, step, layer = job.loop, job.loop.step, _trained_layer(job.loop)
-    is_alone = len(list(loop.model.parameters())) == len(loop.parameters) and job.plan.optimizer == "sgd"
-    if not (layer and is_alone and isinstance(step, Supervised) and step.has_targets and not loop.autocast):
-        return None
-    return min(job.plan.steps or 1, LONGEST_PILOT) if _squared_error_scale(loop, step, layer) else None
+    is_alone = len(list(job.loop.model.parameters())) == len(job.loop.parameters)
+    return min(job.plan.steps or 1, LONGEST_PILOT) if is_alone else None
 
 
 def _trained_layer(loop: Loop) -> nn.Linear | None:

@@ -99,10 +99,13 @@ class Loop:
     def loss(self, batch: Any) -> Tensor:
         return scalar_loss(self.run(self.step, batch))
 
-    def gradient(self, batches: Iterator[Any]) -> float:
-        """Leaves one step's gradient in the parameters, and gives its loss."""
+    def clear_gradients(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
+
+    def gradient(self, batches: Iterator[Any]) -> float:
+        """Leaves one step's gradient in the parameters, and gives its loss."""
+        self.clear_gradients()
         total = 0.0
         for batch in islice(batches, self.accumulate):
             loss = self.loss(batch)

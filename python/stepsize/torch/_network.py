@@ -54,7 +54,7 @@ def network_advice(
     held_out = validation and ("metric" if validation.is_metric else "validation_loss")
     settings = {
         "criterion": held_out or "training_loss",
-        "epoch": -(-loop.loader.length // loop.accumulate) or None,
+        "epoch": job.epoch_steps or None,
         "is_ordered": loop.loader.is_ordered,
         "budget": budget,
         "pilot_steps": pilot_steps and int(pilot_steps),

@@ -2,20 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use stepsize::{Advice, Finding, Observer, Request, torch_rate};
-use stepsize_io::Names;
-use stepsize_report::findings::{describe, details};
+use stepsize::{Advice, Observer, Request, torch_rate};
 use stepsize_report::html::report::Report;
 use stepsize_report::numbers::{loss, short};
 use stepsize_report::plot::figures;
 use stepsize_report::snippets::{Snippets, read_arguments};
 use stepsize_report::words::{self, LeastLoss, advised_plan, rates, standardize_first};
 
-use super::Reply;
+use super::{Reply, logs};
 use crate::arguments::{Choices, Goal};
-use crate::screen::{DIM, GOOD, PLAIN, WARN};
+use crate::screen::{GOOD, PLAIN, WARN};
 use crate::subject::{Needs, SubjectOptions, VerifyOptions};
 
 /// Choose the rate and the rest of the plan for a budget, and forecast its loss curve
@@ -27,10 +25,14 @@ What you give is kept, and the rest is chosen. With both --batch and --schedule 
 SGD on the squared loss is forecast without training. Any other loss or optimiser is raced: the rate is chosen, and \
 whatever else is `auto`. With --validation, or few rows for the columns, the choice goes by the held-out loss.
 
+From --logs it chooses the schedule, and the peak rate among those logged. For a log with no rate, --lr, --schedule \
+and --warmup describe the logged run.
+
 Examples:
   stepsize advise examples/diamonds.csv.gz --target price --standardize --verify
   stepsize advise examples/diamonds.csv.gz -t price -s --epochs 3 --batch 32 --schedule constant
   stepsize advise examples/diamonds.csv.gz -t cut -s --optimizer adamw --validation 0.2
+  stepsize advise --logs examples/logs --steps 3000
   stepsize advise --power-law 1 --dim 1e9 --noise 0.1 --steps 1e6 --batch 64 --free-form")]
 pub struct Advise {
     /// Save the plan, for --plan of `train` and `forecast`
@@ -48,6 +50,9 @@ pub struct Advise {
     /// What to minimise on the training rows, even if rows are held out or few
     #[arg(long, value_enum)]
     objective: Option<Goal>,
+    /// With logs: the peak rate to keep or, if they have no rate, theirs
+    #[arg(long, value_name = "RATE", help_heading = "Plan", allow_negative_numbers = true)]
+    lr: Option<f64>,
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
@@ -61,6 +66,15 @@ impl Advise {
         let Self { free_form, slack, .. } = self;
         let request =
             Request { objective: self.objective.map(Into::into), free_form, slack, ..self.choices.request() };
+        if let Some(logs) = self.subject.fitted(&self.choices.logged(self.lr), observer)? {
+            ensure!(!self.verify.verify, "real runs need the data file itself, not logs");
+            // Options that describe the logged runs leave the advice free.
+            let (schedule, lr) =
+                if logs.took_plan { (None, None) } else { (request.schedule.clone(), self.lr) };
+            let outputs = [self.save.as_deref(), self.report.as_deref()];
+            return logs::advise(reply, &logs.profile, (&Request { schedule, ..request }, lr), outputs);
+        }
+        ensure!(self.lr.is_none(), "advice chooses the rate; `stepsize forecast` takes one with --lr");
         let needs = Needs {
             budget: request.clone(),
             findings: true,
@@ -93,7 +107,11 @@ impl Advise {
             reply.screen.plot(figure);
         }
         if advice.problem.is_some() {
-            findings(reply, names, &advice.findings);
+            reply.findings(
+                names,
+                &advice.findings,
+                "none: no row, column or scale was found to hold training back",
+            );
         }
         if let Some(found) = &programs {
             snippets(reply, found);
@@ -117,9 +135,7 @@ impl Advise {
                 verified: verified.as_ref(),
                 seed: self.verify.seed,
             };
-            stepsize_io::write_text(path, &report.page(observer)?)?;
-            reply.screen.gap();
-            reply.screen.say("Saved", PLAIN, &format!("the report to {}", path.display()));
+            reply.report(path, &report.page(observer)?)?;
         }
         reply.save(&subject.saved(plan), self.save.as_deref())
     }
@@ -158,15 +174,6 @@ fn headline(reply: &mut Reply, advice: &Advice) {
         reply.screen.say("Held out", PLAIN, &end);
         reply.screen.say("", PLAIN, &stop);
     }
-}
-
-fn findings(reply: &mut Reply, names: &Names, findings: &[Finding]) {
-    reply.screen.gap();
-    if findings.is_empty() {
-        reply.screen.say("Findings", DIM, "none: no row, column or scale was found to hold training back");
-    }
-    reply.screen.list("Findings", findings.iter().map(|finding| describe(finding, names)));
-    reply.json["findings"] = findings.iter().map(|finding| details(finding, names)).collect();
 }
 
 fn snippets(reply: &mut Reply, snippets: &Snippets) {

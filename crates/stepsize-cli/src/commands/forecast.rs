@@ -1,13 +1,13 @@
 //! `stepsize forecast`: the course of one plan.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use stepsize::{Forecast, Observer, Plan};
 use stepsize_report::numbers::{loss, percent, short};
 use stepsize_report::plot::figures;
 use stepsize_report::words::{LeastLoss, held_out_end};
 
-use super::Reply;
+use super::{Reply, logs};
 use crate::arguments::{Goal, PlanOptions};
 use crate::screen::{BOLD, DIM, PLAIN};
 use crate::subject::{Needs, SubjectOptions, VerifyOptions};
@@ -20,6 +20,7 @@ theory does not cover is measured, if the rows are in memory.
 
 Examples:
   stepsize forecast examples/diamonds.csv.gz -t price -s --lr 0.01 --batch 32 --epochs 3 --verify
+  stepsize forecast --logs examples/logs --schedule cosine:0.1 --steps 3000
   stepsize forecast --power-law 1 --dim 200 --batch 16 --steps 500 --objective error-norm
   stepsize forecast --eigenvalues 1,0.5,0.1 --noise 0.2 --lr 0.05 --momentum 0.5")]
 pub struct ForecastPlan {
@@ -36,6 +37,10 @@ pub struct ForecastPlan {
 
 impl ForecastPlan {
     pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+        if let Some(logs) = self.subject.fitted(&self.plan.logged()?, observer)? {
+            ensure!(!self.verify.verify, "real runs need the data file itself, not logs");
+            return logs::forecast(reply, &logs.profile, &self.plan);
+        }
         let needs =
             Needs { rows: self.verify.verify, may_measure: true, ..Needs::for_plan(self.plan.plan(true)?) };
         let subject = self.subject.open(&needs, observer)?;
@@ -80,11 +85,7 @@ impl ForecastPlan {
         reply.screen.gap();
         reply.screen.plot(&figures::forecast(&forecast, least, verified.as_ref()));
         parts(reply, &plan, &forecast, noise_ball.unwrap_or(f64::INFINITY));
-        reply.set("plan", plan.resolved(subject.rows())?);
-        reply.set("curve", &forecast);
-        reply.set("final_loss", forecast.curve.final_loss);
-        reply.set("max_lr", forecast.max_lr);
-        reply.set("diverges", forecast.diverges);
+        reply.forecast(&plan.resolved(subject.rows())?, &forecast);
         reply.set("best_loss", least.map(|least| least.value));
         reply.set("noise_ball", noise_ball);
         Ok(())

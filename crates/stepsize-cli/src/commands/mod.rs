@@ -2,6 +2,7 @@
 
 mod advise;
 mod forecast;
+mod logs;
 mod predict;
 mod profile;
 mod questions;

@@ -5,31 +5,33 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use stepsize::{Observer, Overview, ProfileMethod, ProfileSettings, Request};
+use stepsize::fitted::Logged;
+use stepsize::{Observer, Overview, ProfileMethod, ProfileSettings, Request, Schedule};
 use stepsize_io::{NamedProfile, grouped};
 use stepsize_report::numbers::{loss, short};
 use stepsize_report::plot::figures;
 use stepsize_report::words::LeastLoss;
 
-use super::Reply;
+use super::{Reply, logs};
 use crate::arguments::whole;
 use crate::screen::{BOLD, DIM, PLAIN};
 use crate::subject::{Needs, SubjectOptions};
 
 const BATCHES: [u64; 5] = [1, 8, 32, 256, 1024];
 
-/// Show the spectrum and the largest stable rates, and save what advice needs
+/// Show the spectrum and the largest stable rates, or the fit to logs, and save what advice needs
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   stepsize profile examples/diamonds.csv.gz --target price --standardize --save profile.json
   stepsize advise profile.json --epochs 3
+  stepsize profile --logs examples/logs
   stepsize profile --power-law 1 --dim 200 --batch 16 --momentum 0.9")]
 pub struct ShowProfile {
     /// Save the profile, which holds none of the rows, to use in place of the file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// The batch size of the headline limit, `max_lr`
+    /// The batch size of the headline limit, `max_lr`; with logs, theirs
     #[arg(short, long, default_value_t = 1, value_name = "ROWS", value_parser = whole)]
     batch: u64,
     /// The momentum of all limits
@@ -40,10 +42,35 @@ pub struct ShowProfile {
     horizon: f64,
     #[command(flatten)]
     subject: SubjectOptions,
+    #[command(flatten)]
+    logged: LoggedPlan,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The plan of a log that has no rate")]
+struct LoggedPlan {
+    /// Its peak rate
+    #[arg(long, value_name = "RATE", requires = "logs", allow_negative_numbers = true)]
+    lr: Option<f64>,
+    /// Its schedule, as in `stepsize forecast` [default: constant]
+    #[arg(long, value_name = "NAME", requires = "lr")]
+    schedule: Option<Schedule>,
+    /// Its steps of warmup
+    #[arg(long, value_name = "STEPS", value_parser = whole, requires = "lr")]
+    warmup: Option<u64>,
+    /// The length of its schedule [default: that of the log]
+    #[arg(long, value_name = "N", value_parser = whole, requires = "lr")]
+    steps: Option<u64>,
 }
 
 impl ShowProfile {
     pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+        let LoggedPlan { lr, schedule, warmup, steps } = self.logged;
+        let (batch, momentum) = (Some(self.batch).filter(|&batch| batch > 1), Some(self.momentum));
+        let logged = Logged { lr, schedule, warmup, steps, batch, momentum, ..Logged::default() };
+        if let Some(logs) = self.subject.fitted(&logged, observer)? {
+            return logs::profile(reply, &logs.profile, self.save.as_deref());
+        }
         let budget = Request { epochs: Some(self.horizon), ..Request::default() };
         let subject = self
             .subject

@@ -9,9 +9,9 @@ use stepsize_io::grouped;
 use stepsize_report::numbers::{against, loss, percent, short};
 use stepsize_report::plot::figures;
 
-use super::Reply;
+use super::{Reply, logs};
 use crate::arguments::{Choices, PlanOptions, whole};
-use crate::screen::{BOLD, DIM, GOOD, PLAIN, WARN};
+use crate::screen::{BOLD, DIM, GOOD, PLAIN};
 use crate::subject::{Needs, Subject, SubjectOptions};
 
 /// Tabulate what each batch size needs to reach one loss
@@ -138,6 +138,7 @@ profile of wide data must look.
 
 Examples:
   stepsize reach examples/diamonds.csv.gz -t price -s --loss 650000 --batch 32 --schedule linear
+  stepsize reach --logs examples/logs --loss 2.0 --schedule linear
   stepsize reach --power-law 1 --dim 200 --noise 0.1 --loss 0.06 --lr 0.1")]
 pub struct ReachLoss {
     #[command(flatten)]
@@ -154,6 +155,9 @@ impl ReachLoss {
             .model
             .take_goal()
             .context("give the value of the loss to reach, with --loss")?;
+        if let Some(logs) = self.subject.fitted(&self.plan.logged()?, observer)? {
+            return logs::reach(reply, &logs.profile, goal, &self.plan);
+        }
         let saved = self.plan.plan(true)?;
         let (plan, subject) = (saved.plan.clone(), self.subject.open(&Needs::for_plan(saved), observer)?);
         let reach = subject.profile().steps_to_reach(goal, &plan, self.plan.has_rate())?;
@@ -167,10 +171,6 @@ impl ReachLoss {
 }
 
 fn say_reach(reply: &mut Reply, label: &str, reach: &Reach, subject: &Subject) -> Result<()> {
-    match &reach.plan {
-        Some(plan) => reply.screen.say(label, GOOD, &subject.describe(plan)?),
-        None => reply.screen.say(label, WARN, "out of reach"),
-    }
-    reach.reason.iter().for_each(|reason| reply.screen.say("", DIM, reason));
+    reply.reach(label, reach, reach.plan.as_ref().map(|plan| subject.describe(plan)).transpose()?);
     Ok(())
 }

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::Result;
-use stepsize::{Coefficients, Forecast, Loss, Options, Verified};
-use stepsize_io::{Account, Model, Saved, count};
+use stepsize::{Coefficients, Finding, Forecast, Loss, Options, Plan, Reach, Verified};
+use stepsize_io::{Account, Model, Names, Saved, count};
+use stepsize_report::findings::{describe, details};
+use stepsize_report::logs;
 use stepsize_report::numbers::{against, loss, short, significant};
 use stepsize_report::words::{self, LeastLoss, model_options};
 
 use super::Reply;
-use crate::screen::{DIM, PLAIN, WARN};
+use crate::screen::{DIM, GOOD, PLAIN, WARN};
 use crate::subject::Subject;
 
 /// A screen has room for this many coefficients.
@@ -43,9 +45,46 @@ impl Reply {
             (true, None) => self.screen.say(source, WARN, "diverges: lower the rate"),
             (false, _) => self.screen.say(source, PLAIN, &words::training_end(&forecast.curve, least)),
         }
+        logs::interval(forecast).iter().for_each(|interval| self.screen.say("", DIM, interval));
         if forecast.rough {
             self.screen.say("", WARN, words::ROUGH);
         }
+    }
+
+    /// Puts a plan and its forecast in the JSON.
+    pub(super) fn forecast(&mut self, plan: &Plan, forecast: &Forecast) {
+        self.set("plan", plan);
+        self.set("curve", forecast);
+        self.set("final_loss", forecast.curve.final_loss);
+        self.set("max_lr", forecast.max_lr);
+        self.set("diverges", forecast.diverges);
+    }
+
+    /// Gives the plan that reaches a loss, in words, or the reason why there is none.
+    pub(super) fn reach(&mut self, label: &str, reach: &Reach, plan: Option<String>) {
+        match plan {
+            Some(plan) => self.screen.say(label, GOOD, &plan),
+            None => self.screen.say(label, WARN, "out of reach"),
+        }
+        reach.reason.iter().for_each(|reason| self.screen.say("", DIM, reason));
+    }
+
+    /// Lists findings, or says `none`.
+    pub(super) fn findings(&mut self, names: &Names, findings: &[Finding], none: &str) {
+        self.screen.gap();
+        if findings.is_empty() {
+            self.screen.say("Findings", DIM, none);
+        }
+        self.screen.list("Findings", findings.iter().map(|finding| describe(finding, names)));
+        self.json["findings"] = findings.iter().map(|finding| details(finding, names)).collect();
+    }
+
+    /// Writes a page, and says so.
+    pub(super) fn report(&mut self, path: &Path, page: &str) -> Result<()> {
+        stepsize_io::write_text(path, page)?;
+        self.screen.gap();
+        self.screen.say("Saved", PLAIN, &format!("the report to {}", path.display()));
+        Ok(())
     }
 
     /// Says where real runs end.

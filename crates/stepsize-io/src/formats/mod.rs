@@ -37,7 +37,9 @@ fn format_of(input: &Input) -> Result<Format> {
     let magic =
         [(&b"PAR1\x15"[..], Format::Parquet), (b"\x93NUMPY", Format::Npy), (b"PK\x03\x04", Format::Npz)];
     if matches!(start.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b'[' | b'\n', ..]) {
-        refuse!("this is JSON, not a table; save the data as CSV or Parquet");
+        refuse!(
+            "this is JSON, not a table; save the data as CSV or Parquet, or give a training log with --logs"
+        );
     }
     let text = || match () {
         _ if market::recognises(&start) => Format::Mtx,
@@ -51,7 +53,10 @@ pub(crate) fn open<'a>(path: &Path, options: &TextOptions, observer: &'a dyn Obs
     if path.is_dir() {
         return Ok(Opened::Table(Box::new(parts::Parts::open(path, &options.na, observer)?)));
     }
-    let input = Input::open(path, observer)?;
+    open_input(Input::open(path, observer)?, options)
+}
+
+pub(crate) fn open_input<'a>(input: Input<'a>, options: &TextOptions) -> Result<Opened<'a>> {
     Ok(match options.format.map_or_else(|| format_of(&input), Ok)? {
         Format::Csv => Opened::Table(Box::new(TextTable::open(input, options)?)),
         Format::Parquet => Opened::Table(Box::new(parquet::Parquet::open(input, &options.na)?)),

@@ -11,6 +11,7 @@ use super::{Block, Declared, Encoder, Header, Mode, Table, Tally, Targets, has_a
 use crate::account::listed;
 use crate::chunk::Sink;
 use crate::dataset::Rows;
+use crate::logs::is_log;
 use crate::memory::large_room;
 use crate::message::{count, quoted, refuse};
 use crate::{Account, Dataset, Encoding, LeftOut, Lines, Missing, ReadOptions, memory};
@@ -57,6 +58,12 @@ pub(crate) fn load<'a>(
     let (table, joined) = Joined::with(table, targets, &options.target);
     let header = table.header();
     let names = unique_names(&header.names);
+    if options.columns.is_empty() && header.is_text && is_log(&names) {
+        refuse!(
+            "this is a training log, with steps, rates and losses; give it with --logs, or to Profile.from_logs. \
+             To train on it as a table, name its inputs with --columns"
+        );
+    }
     let mut roles = Roles::new(&names, joined, options)?;
     let mut account = Account {
         targets: roles.targets.iter().map(|&j| names[j].clone()).collect(),

@@ -19,8 +19,8 @@ use std::collections::BTreeMap;
 
 use stepsize::Result;
 
-pub(crate) use block::{ABSENT, Block, Mode};
-use block::{has_all, word_index};
+use block::has_all;
+pub(crate) use block::{ABSENT, Block, Mode, word_index};
 pub(crate) use choose::{find_all, unique_names};
 pub(crate) use encoder::{Encoder, Tally};
 pub use encoding::{Encoding, Feature};

@@ -1,6 +1,7 @@
 //! The readers and the saved files, through the crate's public names.
 
 mod formats;
+mod logs;
 mod mutations;
 mod properties;
 mod saved;

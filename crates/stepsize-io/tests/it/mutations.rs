@@ -34,7 +34,7 @@ const TOKENS: [&str; 24] = [
     "\u{feff}",
 ];
 
-fn mutate(original: &[u8], random: &mut Generator) -> Vec<u8> {
+pub fn mutate(original: &[u8], random: &mut Generator) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..random.random_range(1..5) {
         let start = random.random_range(0..=bytes.len());
@@ -54,9 +54,13 @@ fn mutate(original: &[u8], random: &mut Generator) -> Vec<u8> {
     bytes
 }
 
+pub fn tries() -> usize {
+    std::env::var("STEPSIZE_MUTATIONS").map_or(1500, |tries| tries.parse().unwrap())
+}
+
 /// Makes files with `damaged`, and checks that some are read and some refused.
 fn try_all(line: &str, mut damaged: impl FnMut(&mut Generator) -> Vec<u8>) {
-    let tries = std::env::var("STEPSIZE_MUTATIONS").map_or(1500, |tries| tries.parse().unwrap());
+    let tries = tries();
     let (mut random, mut refused) = (Generator::seed_from_u64(7), 0);
     let variants = ["", "--memory 0", "--missing fill"].map(|more| options(&format!("{line} {more}")));
     for attempt in 0..tries {

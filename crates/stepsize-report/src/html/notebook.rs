@@ -4,7 +4,8 @@ use serde::Deserialize;
 use stepsize::{Advice, BatchTable, Coefficients, Curve, Forecast, Overview, Run, Solution, Verified};
 use stepsize_io::grouped;
 
-use super::{Html, STYLE};
+use super::Html;
+use crate::logs;
 use crate::network::NetworkAdvice;
 use crate::numbers::{loss, short, significant};
 use crate::plot::figures;
@@ -42,10 +43,7 @@ pub enum View {
 impl View {
     /// The result as a piece of HTML that needs nothing else.
     pub fn html(&self) -> String {
-        let mut html = Html(format!("<style>{STYLE}</style>"));
-        // MathJax leaves these classes alone, so a column named "$a$" stays as it is.
-        html.nest(r#"div class="stepsize tex2jax_ignore mathjax_ignore""#, |html| self.fill(html));
-        html.0
+        Html::fragment(|html| self.fill(html))
     }
 
     fn fill(&self, html: &mut Html) {
@@ -163,6 +161,7 @@ impl Html {
                 .into_iter()
                 .chain(limit.map(|limit| ("largest stable rate", short(limit)))),
         );
+        logs::interval(forecast).into_iter().for_each(|interval| self.note(&format!("{interval}.")));
         if forecast.rough {
             self.note(&format!("The curve is {}.", words::ROUGH));
         }

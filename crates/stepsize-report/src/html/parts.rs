@@ -4,6 +4,7 @@ use stepsize::{Advice, BatchRow, BatchTable, Overview};
 use stepsize_io::grouped;
 
 use super::Html;
+use crate::logs;
 use crate::numbers::{loss, percent, short};
 use crate::plot::figures;
 use crate::snippets::Snippets;
@@ -38,6 +39,7 @@ impl Html {
         if let Some([end, stop]) = words::held_out(advice) {
             self.text("p", &format!("Held out: {end}; {stop}."));
         }
+        logs::interval(&advice.curve).into_iter().for_each(|interval| self.note(&format!("{interval}.")));
         if advice.curve.rough {
             self.note(&format!("The curve is {}.", words::ROUGH));
         }

@@ -6,7 +6,7 @@ use stepsize::{
 };
 use stepsize_io::{Names, count};
 
-use super::{Html, STYLE};
+use super::Html;
 use crate::findings::describe;
 use crate::numbers::{against, loss, short, significant};
 use crate::plot::{Figure, Mark, Tone, figures};
@@ -23,22 +23,6 @@ const RUN_EVERY: usize = 5;
 
 const SHOWN_HEAVY_ROWS: usize = 10;
 
-/// The policy lets the page load nothing and run nothing.
-const HEAD: &str = r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-:root { color-scheme: light dark; }
-body { margin: 0; padding: 1.25rem 1rem 3rem; }
-main { margin: auto; }
-h1 { font-size: 1rem; margin: 0; }
-header { border-bottom: 1px solid rgb(128 140 160 / .3); margin-bottom: 1.25rem; padding-bottom: .5rem; }
-section { break-inside: avoid; }
-</style>
-"#;
-
 /// Advice, and what it was made from.
 pub struct Report<'a> {
     pub names: &'a Names,
@@ -52,15 +36,6 @@ pub struct Report<'a> {
     /// The real runs that the user asked for.
     pub verified: Option<&'a Verified>,
     pub seed: u64,
-}
-
-impl Html {
-    fn section(&mut self, wide: bool, heading: &str, fill: impl FnOnce(&mut Self)) {
-        self.nest(if wide { r#"section class="wide""# } else { "section" }, |html| {
-            html.text("h2", heading);
-            fill(html);
-        });
-    }
 }
 
 impl Report<'_> {
@@ -123,16 +98,7 @@ impl Report<'_> {
             Some(account) => format!("stepsize: {}", account.file),
             None => "stepsize".into(),
         };
-        let mut html = Html(format!("{HEAD}<style>{STYLE}</style>\n"));
-        html.text("title", &title);
-        html.nest(r#"main class="stepsize""#, |html| {
-            html.nest("header", |html| {
-                html.text("h1", &title);
-                html.note(&self.account());
-            });
-            html.nest(r#"div class="sections""#, sections);
-        });
-        Ok(html.0)
+        Ok(Html::page(&title, &self.account(), sections))
     }
 
     /// The rows for real runs, if they are at hand, and the runs were asked for or are cheap.

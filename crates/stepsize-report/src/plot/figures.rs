@@ -1,5 +1,6 @@
 //! The figures that the commands draw.
 
+use stepsize::fitted::COVERAGE;
 use stepsize::pilot::Pilot;
 use stepsize::{
     Advice, BatchRow, BatchTable, Curve, CurveMethod, Forecast, Overview, Raced, Timeline, Verified,
@@ -46,10 +47,19 @@ pub fn loss(label: &str, curve: &Curve, least: Option<LeastLoss>) -> Figure {
 
 /// A forecast, with any real runs drawn over it.
 pub fn forecast(forecast: &Forecast, least: Option<LeastLoss>, verified: Option<&Verified>) -> Figure {
-    let label = if forecast.curve.method == CurveMethod::Theory { "forecast" } else { "training" };
+    let label = if forecast.curve.method == CurveMethod::Measured { "training" } else { "forecast" };
     let mut figure = loss(label, &forecast.curve, least);
+    add_interval(&mut figure, forecast, 0.0);
     verified.into_iter().for_each(|verified| add_runs(&mut figure, verified));
     figure
+}
+
+/// Adds a forecast's interval from a step on, if it has one.
+pub fn add_interval(figure: &mut Figure, forecast: &Forecast, from: f64) {
+    let Some((low, high)) = forecast.low.as_ref().zip(forecast.high.as_ref()) else { return };
+    let points = points(&forecast.curve.steps, low).zip(high).map(|((step, low), &high)| (step, low, high));
+    let points = points.filter(|point| point.0 >= from).collect();
+    figure.bands.push(Band { label: format!("{} interval", numbers::percent(COVERAGE)), points });
 }
 
 pub fn add_runs(figure: &mut Figure, verified: &Verified) {

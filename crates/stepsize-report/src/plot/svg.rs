@@ -172,7 +172,7 @@ impl Frame {
 /// The legend, from `top` down, and where it ends.
 fn legend(parts: &[Part], top: f64) -> (String, f64) {
     let (mut text, mut left, mut down) = (String::new(), PADDING, top + 0.5 * LINE_HEIGHT);
-    for Part { label, sample, look, .. } in parts {
+    for Part { label, sample, look, .. } in parts.iter().filter(|part| !part.label.is_empty()) {
         let width = 28.0 + CHARACTER * display_width(label) as f64;
         if left > PADDING && left + width > WIDTH {
             (left, down) = (PADDING, down + LINE_HEIGHT);

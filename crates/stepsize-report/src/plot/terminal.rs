@@ -153,7 +153,7 @@ pub fn render(figure: &Figure, margin: usize, width: usize, rows: usize) -> Stri
     let label_width = margin - 1;
     let mut text = format!("{DIM}{:>label_width$}{DIM:#} ", harmless(&figure.y.label));
     let mut used = display_width(&text);
-    for (symbol, style, label) in legend {
+    for (symbol, style, label) in legend.into_iter().filter(|entry| !entry.2.is_empty()) {
         let entry = format!("  {style}{symbol}{style:#} {} ", harmless(&label));
         used += display_width(&entry);
         if used > width {

@@ -41,6 +41,24 @@ impl LoopSnippets {
     }
 }
 
+fn scheduler(plan: &Plan) -> String {
+    let factor = factor(plan, plan.length.steps().unwrap_or(1)).replace("np.", "math.");
+    format!("torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: {factor})")
+}
+
+fn imports(code: &str) -> &'static str {
+    if code.contains("math.") { "import math\nimport torch" } else { "import torch" }
+}
+
+/// Lines that put a new `optimizer` of the user's on a plan's rates.
+pub fn scheduler_lines(plan: &Plan) -> String {
+    let (scheduler, lr) = (scheduler(plan), rounded(plan.lr, 3));
+    format!(
+        "{}\n\n# Make your optimizer with lr={lr}, and call scheduler.step() after each of its steps.\nscheduler = {scheduler}",
+        imports(&scheduler)
+    )
+}
+
 struct Lines<'a> {
     plan: &'a Plan,
     setup: &'a TrainingLoop,
@@ -62,13 +80,9 @@ impl Lines<'_> {
             Schedule::Custom(factors) if factors.len() > LISTED_FACTORS => {
                 "advice.scheduler(optimizer)".into()
             }
-            _ => {
-                let factor = factor(plan, self.steps).replace("np.", "math.");
-                format!("torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: {factor})")
-            }
+            _ => scheduler(plan),
         };
-        let imports = if scheduler.contains("math.") { "import math\nimport torch" } else { "import torch" };
-        (imports, [optimizer, format!("scheduler = {scheduler}")])
+        (imports(&scheduler), [optimizer, format!("scheduler = {scheduler}")])
     }
 
     fn torch(&self) -> String {

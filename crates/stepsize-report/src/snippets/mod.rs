@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use stepsize::{Advice, Described, Loss, Plan};
 
-pub use loops::{LoopSnippets, TrainingLoop};
+pub use loops::{LoopSnippets, TrainingLoop, scheduler_lines};
 pub use reading::read_arguments;
 
 /// Programs to paste. Each trains `model` on `X` and `y` (and any `weights` and `start`), and prints its

@@ -55,6 +55,78 @@ pub enum Cause {
         /// Its held-out loss, and the advised plan's.
         validation_loss: [f64; 2],
     },
+    /// A logged run blew up, and is left out of the fit.
+    BlowUp {
+        /// Its name.
+        run: String,
+        /// The step.
+        step: f64,
+        /// The rate there.
+        lr: f64,
+        /// Its peak rate.
+        peak: f64,
+    },
+    /// A logged run's loss shot up and came back. Those rows are left out of the fit.
+    Spike {
+        /// Its name.
+        run: String,
+        /// The step of the highest spike.
+        step: f64,
+        /// The rate there.
+        lr: f64,
+        /// The loss there.
+        loss: f64,
+        /// How many spikes there were.
+        count: usize,
+    },
+    /// A logged run's held-out loss turned upward. The rest of it is left out of the fit.
+    Overfitting {
+        /// Its name.
+        run: String,
+        /// The step of its lowest loss.
+        step: f64,
+        /// That loss.
+        loss: f64,
+    },
+    /// A logged run has too few losses in the steps that are fitted, and is left out.
+    TooShort {
+        /// Its name.
+        run: String,
+    },
+    /// A logged run ends at a high rate, so part of its loss is noise.
+    Noise {
+        /// Its name.
+        run: String,
+        /// Its last loss, as fitted.
+        loss: f64,
+        /// What a linear decay over its last fifth would have taken off.
+        noise: f64,
+    },
+    /// A logged run is still at its peak rate, and can go on to the advised length.
+    Continue {
+        /// Its name.
+        run: String,
+        /// The step at which its decay should begin.
+        decay_from: u64,
+        /// Where it would end.
+        final_loss: f64,
+        /// Its whole plan.
+        plan: Box<Plan>,
+    },
+    /// The advised peak rate is at an end of those logged, so a better one may lie beyond.
+    UntriedRate {
+        /// A lower rate to log next.
+        lower: Option<f64>,
+        /// A higher one.
+        higher: Option<f64>,
+    },
+    /// The logged runs overfit, so the advised one is shorter than the budget.
+    StopEarly {
+        /// The budget.
+        asked: u64,
+        /// The advised steps.
+        steps: u64,
+    },
 }
 
 /// A figure before and after a mend, at the same batch size and budget, each with its best rate.

@@ -17,14 +17,15 @@ mod sweep;
 pub use advice::{Advice, Described, HeldOut, Raced, RowByRow, Standardized};
 pub use batches::{BatchRow, BatchTable};
 pub use findings::{Cause, Finding, Gain};
+pub(crate) use questions::fewest_steps;
 pub use questions::{Reach, Transfer};
 pub use request::{Choice, Request};
 
 use crate::profile::Fit;
 use crate::profile::table::ColumnSize;
 use crate::{
-    AdvisedFor, Curve, Loss, Objective, Observer, Options, Plan, Problem, Profile, ProfileSettings, Result,
-    Silent, if_covered,
+    AdvisedFor, Curve, Forecast, Loss, Objective, Observer, Options, Plan, Problem, Profile, ProfileSettings,
+    Result, Silent, if_covered,
 };
 use choose::{Chooser, Chosen, Criterion};
 
@@ -281,27 +282,38 @@ impl Advice {
     ) -> Self {
         let mse_rate =
             problem.as_ref().and_then(|problem| plan.mse_rate(problem.options.loss, problem.targets));
+        let is_estimate = chooser.criterion == Criterion::CrossValidation;
         Self {
             torch_lr: mse_rate.unwrap_or(plan.lr),
+            held_out: HeldOut::new(&forecast.curve, chooser.request.slack, is_estimate),
+            sweep,
+            run,
+            standardized,
+            findings,
+            problem,
+            ..Self::plain(plan, forecast)
+        }
+    }
+
+    /// A plan and its forecast, and nothing more.
+    pub(crate) fn plain(plan: Plan, curve: Forecast) -> Self {
+        Self {
+            torch_lr: plan.lr,
             plan,
-            held_out: HeldOut::new(
-                &forecast.curve,
-                chooser.request.slack,
-                chooser.criterion == Criterion::CrossValidation,
-            ),
-            curve: forecast,
+            curve,
             max_lr: None,
             critical_batch: None,
             r: None,
             big_r: None,
             best_loss: None,
             best_loss_is_bound: false,
-            sweep,
-            run,
-            standardized,
-            findings,
+            held_out: None,
+            sweep: Vec::new(),
+            run: None,
+            standardized: None,
+            findings: Vec::new(),
             row_by_row: None,
-            problem,
+            problem: None,
         }
     }
 }

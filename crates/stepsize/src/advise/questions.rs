@@ -14,6 +14,22 @@ pub struct Reach {
     pub plan: Option<Plan>,
     /// Why there is none.
     pub reason: Option<String>,
+    /// From logs: the steps after which the low end of the forecast's interval reaches the loss.
+    #[serde(default)]
+    pub soonest: Option<u64>,
+    /// The same for its high end.
+    #[serde(default)]
+    pub latest: Option<u64>,
+}
+
+impl Reach {
+    pub(crate) fn by(plan: Plan) -> Self {
+        Self { plan: Some(plan), reason: None, soonest: None, latest: None }
+    }
+
+    pub(crate) fn never(reason: String) -> Self {
+        Self { plan: None, reason: Some(reason), soonest: None, latest: None }
+    }
 }
 
 /// A tuned plan carried to another batch size, on the same number of rows.
@@ -35,7 +51,7 @@ pub struct Transfer {
 }
 
 /// The fewest steps above `too_few` for which `attempt` succeeds, to within 2%, searching from `guess`.
-pub(super) fn fewest_steps<T>(
+pub(crate) fn fewest_steps<T>(
     too_few: u64,
     guess: u64,
     mut attempt: impl FnMut(u64) -> Result<Option<T>>,
@@ -64,7 +80,7 @@ pub(super) fn fewest_steps<T>(
 pub(super) fn reach(fit: &Fit, loss: f64, plan: &Plan, keep_lr: bool, guess: u64) -> Result<Reach> {
     let best = fit.overview.best_loss;
     require!(loss.is_finite(), "the loss to reach is {loss}; it must be finite");
-    let refusal = |reason: String| Ok(Reach { plan: None, reason: Some(reason) });
+    let refusal = |reason: String| Ok(Reach::never(reason));
     if loss <= best {
         return refusal(match fit.overview.best_loss_is_bound() {
             true => format!(
@@ -89,7 +105,7 @@ pub(super) fn reach(fit: &Fit, loss: f64, plan: &Plan, keep_lr: bool, guess: u64
         Ok((last <= loss).then_some(tuned.plan))
     };
     match fewest_steps(plan.shortest() - 1, guess, attempt) {
-        Ok(Some(plan)) => Ok(Reach { plan: Some(plan), reason: None }),
+        Ok(Some(plan)) => Ok(Reach::by(plan)),
         Ok(None) if keep_lr && fit.noise_ball(plan)? > loss - best => refusal(format!(
             "gradient noise keeps the loss at {last:.6e}; lower the rate, let it decay or average"
         )),
@@ -129,15 +145,12 @@ impl Profile {
         let plan = Plan { lr, problem: self.problem(), ..moved };
         let (old_loss, start) =
             (if old.diverges { f64::INFINITY } else { old.curve.final_loss }, self.summary().initial_loss);
-        let nothing_to_match = |reason: String| Reach { plan: None, reason: Some(reason) };
         let to_match = match old.diverges {
-            true => nothing_to_match(format!(
+            true => Reach::never(format!(
                 "the tuned plan diverges, as its largest stable rate is {:.4e}, so it has no loss to match",
                 fit.safe_limit(tuned)?
             )),
-            false if old_loss >= start => {
-                nothing_to_match("the tuned plan ends no lower than it starts".into())
-            }
+            false if old_loss >= start => Reach::never("the tuned plan ends no lower than it starts".into()),
             false => self.steps_to_reach(old_loss, &plan, false)?,
         };
         Ok(Transfer {

@@ -149,7 +149,7 @@ impl Request {
     }
 
     /// The same for data that `has_rows` or is endless, and whose weights may be `unequal`.
-    pub(super) fn plan(&self, has_rows: bool, unequal: bool) -> Result<Plan> {
+    pub(crate) fn plan(&self, has_rows: bool, unequal: bool) -> Result<Plan> {
         require!(
             (0.0..=1.0).contains(&self.slack),
             "slack is {}; it must be a share from 0 to 1",

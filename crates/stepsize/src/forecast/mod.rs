@@ -35,7 +35,7 @@ pub struct Forecast {
     #[serde(flatten)]
     pub curve: Curve,
     /// The excess loss of the mean weights: what a run without gradient noise would have. It and the next
-    /// three are known for plain SGD on least squares.
+    /// three are known for plain SGD on least squares; it and the noise also from logs with a decay.
     pub bias: Option<Vec<f64>>,
     /// The excess loss that gradient noise adds.
     pub noise: Option<Vec<f64>>,
@@ -48,6 +48,27 @@ pub struct Forecast {
     /// Whether the theory of shuffled epochs does not hold for this plan, and it was not measured either.
     #[serde(default)]
     pub rough: bool,
+    /// The low end of the interval that should hold 80% of real runs, for a curve that is fitted to logs.
+    #[serde(default)]
+    pub low: Option<Vec<f64>>,
+    /// Its high end.
+    #[serde(default)]
+    pub high: Option<Vec<f64>>,
+}
+
+impl Forecast {
+    /// The interval of the final loss, if there is one.
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        Some((*self.low.as_ref()?.last()?, *self.high.as_ref()?.last()?))
+    }
+}
+
+impl From<Curve> for Forecast {
+    /// A forecast that knows nothing but its curve.
+    fn from(curve: Curve) -> Self {
+        let (bias, noise, error_norm, max_lr, low, high) = Default::default();
+        Self { curve, bias, noise, error_norm, max_lr, diverges: false, rough: false, low, high }
+    }
 }
 
 /// What turns a plan into its curve: a [`Profile`] by theory, or [`Measured`](crate::Measured) by real runs.
@@ -249,8 +270,8 @@ impl Fit {
                 || timeline.rate(timeline.steps - 1) > limit
                 || timeline.peak_rate() > limit && curve.final_loss > self.overview.initial_loss,
             rough: !is_sound || left_out > shuffling::TOLERATED,
-            curve,
             max_lr: Some(self.safe_limit(plan)?),
+            ..curve.into()
         })
     }
 }

@@ -21,7 +21,7 @@ mod valley;
 use serde::{Deserialize, Serialize};
 
 pub use budget::Budget;
-pub use result::{Pilot, Piloted};
+pub use result::{Pilot, Piloted, Stability};
 pub use search::search;
 
 use crate::Result;

@@ -16,6 +16,15 @@ pub struct Pilot {
     pub was_stopped: bool,
 }
 
+/// SGD's stability where the pilots ended.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stability {
+    /// The largest stable constant rate.
+    pub max_lr: f64,
+    /// The Hessian's effective rank r.
+    pub rank: f64,
+}
+
 /// The result of [`search`](super::search).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -66,8 +75,10 @@ impl Piloted {
     /// more progress in all counts as a longer one.
     ///
     /// SGD's rate also stays within the pilots' share of the stability limit. That goes as B / (B + r), for
-    /// the Hessian's effective `rank` r. Without one, it is taken to go as √B.
-    pub fn rescaled(&self, plan: &Plan, loss_scale: f64, rank: Option<f64>) -> Result<Self> {
+    /// the Hessian's effective rank r. Without a measured `stability`, it is taken to go as √B. A run whose
+    /// mean rate is past the limit relies on the curvature to adapt, which a larger batch does not help, so
+    /// its rate is not raised.
+    pub fn rescaled(&self, plan: &Plan, loss_scale: f64, stability: Option<Stability>) -> Result<Self> {
         let (Some(new), Some(old)) = (self.progress(plan.batch), self.progress(self.plan.batch)) else {
             let message =
                 "the budget ended before the gradient noise was measured; get advice with a larger one";
@@ -76,8 +87,11 @@ impl Piloted {
         let (gain, timeline) = (new / old, plan.timeline(None)?);
         let longer = gain * timeline.steps as f64 / self.plan.timeline(None)?.steps as f64;
         let for_length = longer.powf(-length::exponent(timeline));
-        let limit = |batch: f64| rank.map_or(batch.sqrt(), |rank| batch / (batch + rank));
-        let stable = limit(plan.batch as f64) / limit(self.plan.batch as f64) / self.correction;
+        let limit = |batch: f64| stability.map_or(batch.sqrt(), |found| batch / (batch + found.rank));
+        let growth = limit(plan.batch as f64) / limit(self.plan.batch as f64);
+        let mean_rate = self.plan.lr / plan.lr * timeline.total_rate() / timeline.steps as f64;
+        let headroom = stability.map_or(f64::INFINITY, |found| found.max_lr * growth / mean_rate);
+        let stable = (growth / self.correction).min(headroom.max(1.0));
         let factor = match plan.optimizer {
             Optimizer::Sgd => (gain * for_length).min(stable) / loss_scale,
             _ => gain.sqrt() * for_length,

@@ -34,11 +34,8 @@ pub(super) struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn pay_for(&mut self, scores: &[(f64, u64)]) -> Result<()> {
-        self.pay(
-            FORWARD * scores.iter().map(|score| score.1).sum::<u64>() as f64
-                / self.timeline.plan.batch as f64,
-        )
+    fn cost_of(&self, scores: &[(f64, u64)]) -> f64 {
+        FORWARD * scores.iter().map(|score| score.1).sum::<u64>() as f64 / self.timeline.plan.batch as f64
     }
 
     pub fn pay(&mut self, steps: f64) -> Result<()> {
@@ -62,6 +59,11 @@ pub(super) struct Course {
 }
 
 impl Course {
+    /// Whether its runs are long enough to tell more than those of `other`.
+    pub fn is_well_longer_than(self, other: Self) -> bool {
+        2 * self.steps > 3 * other.steps
+    }
+
     fn noise_interval(self) -> u64 {
         NOISE_INTERVAL.min(self.steps / 2).max(4)
     }
@@ -119,8 +121,7 @@ impl Round {
             _ => Depth::USUAL,
         };
         let valley = Valley::new(mean, depth);
-        let batch = bench.timeline.plan.batch;
-        let scoring = FORWARD * untrained.iter().map(|score| score.1).sum::<u64>() as f64 / batch as f64;
+        let scoring = bench.cost_of(&untrained);
         let run_cost = course.training_cost() + scoring * (1.0 + f64::from(course.measures_gap));
         Ok(Self { course, valley, run_cost, untrained, records: Vec::new() })
     }
@@ -164,7 +165,7 @@ impl Round {
             Some(weighted_mean(&record.scores)).filter(|mean| mean.is_finite()).unwrap_or(f64::INFINITY);
         if course.measures_gap && mean.is_finite() && self.valley.points.iter().all(|point| mean <= point.1) {
             record.seen_scores = bench.trainer.score_seen(course.scored_rows(timeline.plan.batch))?;
-            bench.pay_for(&record.seen_scores)?;
+            bench.pay(bench.cost_of(&record.seen_scores))?;
         }
         Ok(Some(mean))
     }
@@ -258,7 +259,7 @@ impl Round {
 fn score(course: Course, bench: &mut Bench) -> Result<Vec<(f64, u64)>> {
     let batch = bench.timeline.plan.batch;
     let scores = bench.trainer.score(course.criterion, course.scored_rows(batch))?;
-    bench.pay_for(&scores)?;
+    bench.pay(bench.cost_of(&scores))?;
     Ok(scores)
 }
 

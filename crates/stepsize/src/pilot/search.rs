@@ -242,7 +242,7 @@ impl Search<'_> {
         let course =
             course(self.settings.pilot_steps.unwrap_or(rounded_down(affordable(self.pilots).max(least))));
         let is_new = last.is_some_and(|last| match last.course.is_pilot {
-            true => 2 * course.steps > 3 * last.course.steps,
+            true => course.is_well_longer_than(last.course),
             false => {
                 self.settings.pilot_steps.is_some()
                     || course.steps >= last.course.steps && course.cost(2.0, batch) <= self.left()
@@ -284,7 +284,7 @@ impl Search<'_> {
         if self.settings.budget.is_none() {
             self.bench.account.allowed += (course.cost(1.0, batch) + 1.0 - self.left()).max(0.0);
         }
-        let is_new = short.course.epoch.is_some() || 2 * course.steps > 3 * short.course.steps;
+        let is_new = short.course.epoch.is_some() || course.is_well_longer_than(short.course);
         let long = if is_new { self.open(course, "a pilot")? } else { None };
         let steps = long.as_ref().unwrap_or(&short).course.steps;
         let (name, causes) = match course.criterion {

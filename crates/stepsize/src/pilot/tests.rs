@@ -124,8 +124,15 @@ fn no_budget_is_overspent_and_each_gives_a_rate() {
 #[test]
 fn a_rate_carried_to_another_batch_ends_near_the_best() {
     let found = advise(&mut Quadratic::new(1.0, 1.0, 2), &plan(2, 1600), None).unwrap();
+    let max_lr = crate::Profile::from_spectrum(&eigenvalues().collect::<Vec<_>>(), None, 0.0)
+        .unwrap()
+        .max_lr(2, 0.0)
+        .unwrap();
+    let stability = super::Stability { max_lr, rank: eigenvalues().sum() };
+    let sharp = super::Stability { max_lr: 0.1 * found.plan.lr, ..stability };
+    assert_eq!(found.rescaled(&plan(4, 800), 1.0, Some(sharp)).unwrap().plan.lr, found.plan.lr);
     for batch in [1, 8, 32] {
-        let moved = found.rescaled(&plan(batch, 3200 / batch), 1.0, Some(eigenvalues().sum())).unwrap();
+        let moved = found.rescaled(&plan(batch, 3200 / batch), 1.0, Some(stability)).unwrap();
         assert!(Quadratic::new(1.0, 1.0, batch).regret(&moved.plan) < 1.1, "{moved:?}");
     }
 }

@@ -1,6 +1,8 @@
 //! A plan step by step: each step's rate and averaging, and the steps that curves report.
 
 use super::{Averaging, Plan, Schedule};
+use crate::Result;
+use crate::error::require;
 
 /// A curve has at most this many points.
 pub(crate) const CURVE_POINTS: u64 = 48;
@@ -33,6 +35,22 @@ impl Timeline<'_> {
             }
             _ => self.plan.lr,
         }
+    }
+
+    /// The step at which the rate begins to fall, under a schedule that holds it first.
+    pub fn decay_start(&self) -> Option<u64> {
+        let Schedule::WarmupStableDecay { decay, .. } = self.plan.schedule else { return None };
+        Some(self.steps - (decay * (self.steps - self.plan.warmup) as f64).round() as u64)
+    }
+
+    /// Checks the numbers of finished steps at which a curve is asked for.
+    pub(crate) fn check_steps(&self, steps: &[u64]) -> Result<()> {
+        require!(
+            steps.is_sorted() && steps.last().is_some_and(|&last| last <= self.steps),
+            "at must list steps in rising order, up to the plan's {}",
+            self.steps
+        );
+        Ok(())
     }
 
     /// The first step whose result enters a tail average.
