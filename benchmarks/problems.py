@@ -50,13 +50,11 @@ def reviews(source: str = "imdb") -> pd.DataFrame:
 
 @cache
 def imdb() -> Problem:
-    """25,000 x 27,271 tf-idf in CSR."""
+    """25,000 x 27,271 tf-idf in CSR, with its indices out of order as the vectoriser leaves them."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     frame = reviews()
-    x = TfidfVectorizer(min_df=5).fit_transform(frame["text"])
-    x.sort_indices()
-    return x, frame["label"].to_numpy(float)
+    return TfidfVectorizer(min_df=5).fit_transform(frame["text"]), frame["label"].to_numpy(float)
 
 
 @cache

@@ -12,7 +12,7 @@ from importlib import import_module
 from problems import ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
-PARTS = ["advising", "racing", "training", "solving", "reading", "interfaces", "growth"]
+PARTS = ["advising", "racing", "training", "solving", "logistic", "reading", "interfaces", "growth"]
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -1,14 +1,9 @@
-"""`solve` against its peers, from arrays to a relative excess loss of 1e-4.
-
-Each iterative peer is given the fewest iterations that reach that loss, found beforehand, and so never
-pays to learn when to stop. `solve` is given only `tol`.
-"""
+"""`solve` against its peers, from arrays to a relative excess loss of 1e-4."""
 
 from __future__ import annotations
 
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -21,17 +16,9 @@ from cyanure.estimators import Regression
 from harness import Row, comparisons, race
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
+from tolerance import TOL, Fit, fewest_iterations, to_tolerance
 
 import stepsize
-
-TOL = 1e-4
-
-# The search for a peer's iterations gives up on a run that takes this many times as long as `solve`,
-# kept within these limits in seconds.
-PATIENCE = 10
-PATIENCE_LIMITS = (0.1, 3.0)
-
-Fit = tuple[Any, Any]
 
 
 def gram_cholesky(X: Any, y: Any, ridge: float) -> Fit:
@@ -83,66 +70,17 @@ ITERATIVE = {"SciPy LSQR": scipy_lsqr, "cyanure": cyanure} | {
 }
 
 
-def fewest_iterations(reaches: Callable[[int], bool], ours: float) -> int | None:
-    """The least count that `reaches` the goal, to within a tenth. `solve` takes `ours` seconds."""
-    patience = np.clip(PATIENCE * ours, *PATIENCE_LIMITS)
-    low, high = 0, 2
-    while True:
-        start = time.perf_counter()
-        if reaches(high):
-            break
-        if time.perf_counter() - start > patience or high > 10**6:
-            return None
-        low, high = high, 2 * high
-    while high - low > max(1, high // 10):
-        middle = (low + high) // 2
-        low, high = (low, middle) if reaches(middle) else (middle, high)
-    return high
-
-
 def compare(name: str, X: Any, y: Any, ridge: float, peers: list[str], rounds: int) -> Iterator[Row]:
-    """One row for each of the peers. One that cannot reach the tolerance is timed to where it gave up."""
-
     def loss(coef: Any, intercept: Any) -> float:
         errors = X @ np.asarray(coef, X.dtype) + np.float64(intercept) - y
         return float(np.mean(errors**2) + ridge * np.sum(np.square(coef, dtype=float))) / 2
 
-    # No peer may end below this, which checks it.
-    best = stepsize.solve(X, y, ridge, tol=1e-9)
-    least = loss(best.coef, best.intercept)
-
-    def reaches(fit: Fit) -> bool:
-        excess = (loss(*fit) - least) / (np.var(y, dtype=float) / 2 - least)
-        if excess < -TOL / 100:
-            raise AssertionError(f"a peer found a lower loss on {name}")
-        return bool(excess <= TOL)
-
-    fit = stepsize.solve(X, y, ridge, TOL)
-    if not reaches((fit.coef, fit.intercept)):
-        raise AssertionError(f"solve missed its tolerance on {name}")
-    contenders, missed = {"ours": partial(stepsize.solve, X, y, ridge, TOL)}, {}
-    ours = race(contenders, 1)["ours"]
-    for peer in peers:
-        work = partial((DIRECT | ITERATIVE)[peer], X, y, ridge)
-        if peer in DIRECT and reaches(work()):
-            contenders[peer] = work
-            continue
-        spent: list[float] = []
-
-        def attempt(count: int, work: Any = work, spent: list[float] = spent) -> bool:
-            start = time.perf_counter()
-            found = work(*([count] if count else []))
-            spent.append(time.perf_counter() - start)
-            return reaches(found)
-
-        if count := peer in ITERATIVE and fewest_iterations(attempt, ours):
-            contenders[peer] = partial(work, count)
-        else:
-            missed[peer] = max(spent) if spent else race({peer: work}, 1)[peer]
-    times = race(contenders, rounds) | missed
-    for peer in sorted(peers, key=lambda peer: (peer in missed, times[peer])):
-        note = "the peer had not reached 1e-4 by then" if peer in missed else f"ours by {fit.method}"
-        yield Row(f"solve to 1e-4, {name}", times["ours"], peer, times[peer], note)
+    direct, iterative = (
+        {name: partial(kind[name], X, y, ridge) for name in peers if name in kind}
+        for kind in (DIRECT, ITERATIVE)
+    )
+    solve = partial(stepsize.solve, X, y, ridge)
+    return to_tolerance(name, solve, loss, float(np.var(y, dtype=float)) / 2, direct, iterative, rounds)
 
 
 def against_kaczmarz_algorithms() -> Row:

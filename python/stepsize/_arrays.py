@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
+
 Array = NDArray[np.float64]
 Csr = tuple[NDArray[np.uintp], NDArray[np.uint32], NDArray[Any], int]
 
@@ -71,9 +73,16 @@ def _sparse(X: Any) -> Csr:
     if X.ndim != 2 or X.shape[1] >= 2**31:
         raise ValueError(f"a sparse X must have rows and fewer than 2^31 columns, but its shape is {X.shape}")
     X = X.tocsr()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    parts = _parts(X)
+    # Only repeated entries need a sorted copy. A vectoriser's rows are out of order, and have none.
+    if X.has_canonical_format or X.shape[1] <= MANY_COLUMNS and _native.is_matrix(parts):
+        return parts
+    X = X.copy()
+    X.sum_duplicates()
+    return _parts(X)
+
+
+def _parts(X: Any) -> Csr:
     # The core checks the indices once and then trusts them, so no other thread may reach them: a copy.
     indices = X.indices.astype(np.uint32)
     return X.indptr.astype(np.uintp), indices, np.ascontiguousarray(numbers(X.data, "X")), X.shape[1]

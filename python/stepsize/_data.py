@@ -148,8 +148,8 @@ def options(
             raise ValueError(f"{name} is {flag!r}; it must be True or False")
     if not isinstance(loss, str | None):
         raise ValueError(f"loss is {loss!r}; it must be a name, such as 'softmax'")
-    if isinstance(ridge, bool):
-        raise ValueError(f"ridge is {ridge}; it must be a number")
+    if isinstance(ridge, bool | str):
+        raise ValueError(f"ridge is {ridge!r}; it must be a number, as only solve can choose it")
     if start is not None:
         coef = _coef(start)
         if data is not None and data.used is not None and coef.shape[1] == data.width:

@@ -28,7 +28,7 @@ from ._lazy import is_frame, partitions
 from ._model import model_fields
 from ._plan import plain
 from ._profile import READ_ARGUMENTS, Profile
-from ._solve import Solution, solution, solve_settings
+from ._solve import Solution, solution, solve_settings, split_ridge
 
 __all__ = ["profile", "solve"]
 
@@ -65,7 +65,7 @@ def profile(
 def solve(
     X: Any,
     y: Any,
-    ridge: float = 0.0,
+    ridge: float | str = 0.0,
     tol: float = 1e-8,
     method: str = "auto",
     intercept: bool = True,
@@ -73,12 +73,17 @@ def solve(
     weights: Any = None,
     max_passes: int | None = None,
     seed: int = 0,
+    *,
+    loss: str | None = None,
 ) -> Solution:
-    """`stepsize.solve` by the method "direct" or "krylov". The data is given as to `profile`."""
+    """`stepsize.solve` by "direct", "krylov" or "lbfgs". The data is given as to `profile`, in numbers."""
     data, settings = _Partitions(X, y, weights), solve_settings(tol, method, max_passes, seed=seed)
-    result = _native.solve_remote(data.sweep, options(intercept, standardize, ridge), settings)
+    ridge, choice = split_ridge(ridge)
+    model = options(intercept, standardize, ridge, loss=loss)
+    result = _native.solve_remote(data.sweep, model, settings | choice)
     is_named = data.labels is not None and all(isinstance(label, str) for label in data.labels)
-    return solution(model_fields(result, data.one_target) | {"columns": data.labels if is_named else None})
+    fields = model_fields(result, data.one_target and len(result["coef"]) == 1)
+    return solution(fields | {"columns": data.labels if is_named else None}, model["loss"])
 
 
 class _Partitions:

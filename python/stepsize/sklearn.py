@@ -1,4 +1,4 @@
-"""A scikit-learn regressor for least squares and ridge that has no learning rate to diverge with."""
+"""A scikit-learn regressor and classifier that have no learning rate to diverge with."""
 
 from __future__ import annotations
 
@@ -6,23 +6,29 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _native
-from ._arrays import Array
+from ._arrays import Array, numbers
 from ._data import Rows, as_given, options
 from ._model import Model, model_fields
-from ._solve import solution, solve_settings
+from ._solve import solution, solve, solve_settings
 
-__all__ = ["Regressor"]
+__all__ = ["Classifier", "Regressor"]
 
 # The core names any value that is not finite, without a pass of its own.
 _ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 # A pickle of a `fit` of up to this many columns holds their factor: 32 MB.
 _PICKLED_COLUMNS = 2048
+
+
+def _weights(given: Any, rows: int) -> Array:
+    return np.full(rows, given, np.float64) if np.isscalar(given) else np.asarray(numbers(given, "weights"))
 
 
 class _Fit:
@@ -133,7 +139,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not self.alpha >= 0:
             raise ValueError(f"alpha is {self.alpha}; it must not be negative")
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **_ARRAYS)
-        return as_given(X, y, np.full(len(y), weights) if np.isscalar(weights) else weights)
+        return as_given(X, y, None if weights is None else _weights(weights, len(y)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
@@ -142,4 +148,99 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Minimises the mean cross-entropy + ½ alpha ‖w‖², as `SGDClassifier` tries to, on raw columns.
+
+    More than two classes get one softmax, as in `LogisticRegression`, whose C is 1 / (alpha × rows).
+
+    Args:
+        alpha: The strength of the L2 penalty, or "auto" to choose it by the loss on rows that are left out.
+        fit_intercept: Whether to fit an intercept, which is not penalised.
+        class_weight: A weight for each class, or "balanced".
+        tol: The most that the relative excess loss may be; see `stepsize.solve`.
+
+    Attributes:
+        coef_: Shape (1, columns) for two classes, and (classes, columns) otherwise.
+        intercept_: One for each row of `coef_`.
+        alpha_: The penalty, as given or chosen.
+        solution_: The `stepsize.Solution`, with its status. Its classes are places in `classes_`.
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = 1e-4,
+        *,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-8,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Classifier:
+        """Fits these rows. A weight of 3 acts as three copies of its row."""
+        if self.alpha != "auto" and (isinstance(self.alpha, str) or not self.alpha >= 0):
+            raise ValueError(f'alpha is {self.alpha!r}; it must be "auto", or a number that is not negative')
+        X, y = validate_data(self, X, y, **_ARRAYS)
+        check_classification_targets(y)
+        weights = np.ones(len(y)) if sample_weight is None else _weights(sample_weight, len(y))
+        if np.shape(weights) != y.shape:
+            raise ValueError(f"sample_weight has the shape {np.shape(weights)}, but there are {len(y)} rows")
+        labels, places = np.unique(y, return_inverse=True)
+        if self.class_weight is not None:
+            weights = (
+                weights
+                * compute_class_weight(self.class_weight, classes=labels, y=y, sample_weight=weights)[places]
+            )
+        loss = "softmax" if np.count_nonzero(np.bincount(places, weights)) > 2 else "logistic"
+        is_plain = sample_weight is None and self.class_weight is None
+        solved = solve(
+            X,
+            places,
+            self.alpha,
+            self.tol,
+            "auto",
+            self.fit_intercept,
+            weights=None if is_plain else weights,
+            loss=loss,
+        )
+        if solved.status != "converged":
+            warnings.warn(solved.message, ConvergenceWarning, stacklevel=2)
+        self.solution_, self.classes_, self.alpha_ = solved, labels[solved.classes], solved.ridge
+        self.coef_, self.intercept_ = np.atleast_2d(solved.coef), np.atleast_1d(solved.intercept)
+        return self
+
+    def _outputs(self, X: Any, loss: str, classes: Any) -> Array:
+        model = Model(self.coef_, self.intercept_, loss_name=loss, classes=classes)
+        X = validate_data(self, X, reset=False, **_ARRAYS)
+        return model.predict(X) if classes is None else model.predict_proba(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """The logits: of the second class if there are two, and else of each."""
+        check_is_fitted(self)
+        logits = self._outputs(X, "squared", None)
+        return logits[:, 0] if len(self.coef_) == 1 else logits
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`."""
+        check_is_fitted(self)
+        return self._outputs(X, self.solution_.loss_name, self.classes_)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Its logarithm."""
+        return np.asarray(np.log(self.predict_proba(X)))
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         return tags

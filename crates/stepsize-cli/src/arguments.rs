@@ -39,9 +39,9 @@ pub struct ModelOptions {
     /// Centre each column and scale it to unit variance; rates and ridge then apply to those
     #[arg(short, long, alias = "standardise")]
     standardize: bool,
-    /// Add ½ RIDGE ‖w‖² to the loss
+    /// Add ½ RIDGE ‖w‖² to the loss; for `solve` it may be `auto`
     #[arg(long, allow_negative_numbers = true)]
-    ridge: Option<f64>,
+    ridge: Option<Choice<f64>>,
     /// Fit no intercept
     #[arg(long)]
     no_intercept: bool,
@@ -54,11 +54,17 @@ impl ModelOptions {
         if let LossArgument::Value(goal) = goals.last()? { Some(goal) } else { None }
     }
 
+    /// Takes out a ridge of `auto`, and says whether there was one.
+    pub fn take_auto_ridge(&mut self) -> bool {
+        self.ridge.take_if(|ridge| *ridge == Choice::Auto).is_some()
+    }
+
     /// What is not given is as in the problem that the `plan` was advised for, or suits the target of the
     /// `account`.
     pub fn options(&self, plan: Option<&SavedPlan>, account: Option<&Account>) -> Result<Options> {
         let (&Self { standardize, ridge, no_intercept, .. }, advised) =
             (self, plan.and_then(|saved| saved.plan.problem));
+        ensure!(ridge != Some(Choice::Auto), "only `solve` chooses the ridge; give the one that it prints");
         ensure!(self.loss.len() < 2, "--loss is given twice");
         let given = match self.loss.first() {
             Some(LossArgument::Value(value)) => {
@@ -71,7 +77,7 @@ impl ModelOptions {
             loss: Loss::for_target(given, account.and_then(|account| account.labels.as_ref()).map(Vec::len))?,
             intercept: !no_intercept && advised.is_none_or(|advised| advised.intercept),
             standardize: standardize || advised.is_some_and(|advised| advised.standardize),
-            ridge: ridge.or(advised.map(|advised| advised.ridge)).unwrap_or(0.0),
+            ridge: given_or(ridge, advised.map_or(0.0, |advised| advised.ridge))?,
             start: None,
         })
     }

@@ -39,6 +39,12 @@ fn csr<'a, T: Float + Element>((starts, indices, values, columns): &'a Csr<T>) -
     Matrix::csr(starts.as_slice()?, indices.as_slice()?, values.as_slice()?, *columns).map_err(value_error)
 }
 
+/// Whether the library takes these features as they are.
+#[pyfunction]
+pub fn is_matrix(x: Features) -> bool {
+    x.borrow().is_ok()
+}
+
 /// The fields of `stepsize._data.Rows`.
 #[derive(FromPyObject)]
 pub struct Rows<'py> {

@@ -1,10 +1,10 @@
-//! `stepsize solve`: least squares with nothing to tune.
+//! `stepsize solve`: the least loss, with nothing to tune.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use stepsize::{KaczmarzRates, Method, Observer, SolveSettings, SolveStatus};
+use stepsize::{KaczmarzRates, Loss, Method, Observer, Options, SolveSettings, SolveStatus};
 use stepsize_io::{Dataset, Model};
 use stepsize_report::numbers::{short, significant};
 
@@ -13,16 +13,17 @@ use crate::arguments::{FILE_HELP, ModelOptions, whole};
 use crate::reading::ReadArguments;
 use crate::screen::{BOLD, DIM, GOOD, WARN};
 
-/// Find the least-squares or ridge solution, with no rate to tune
+/// Find the weights of least loss, with no rate to tune
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   stepsize solve examples/diamonds.csv.gz --target price --save model.json
+  stepsize solve examples/diamonds.csv.gz -t cut --standardize --ridge auto
   stepsize solve examples/diamonds.csv.gz -t price --standardize --ridge 0.01 --method kaczmarz")]
 pub struct Solve {
     #[arg(help = FILE_HELP)]
     file: PathBuf,
-    /// auto, direct, krylov, kaczmarz or svrg
+    /// auto or lbfgs; for least squares also direct, krylov, kaczmarz or svrg
     #[arg(long, default_value_t, value_name = "NAME")]
     method: Method,
     /// The most that (L − L*)/(L₀ − L*) may be, where L₀ is the loss of the best constant
@@ -57,22 +58,32 @@ fn describe(rates: KaczmarzRates) -> String {
 }
 
 impl Solve {
-    pub fn run(self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
+    pub fn run(mut self, reply: &mut Reply, observer: &dyn Observer) -> Result<()> {
         let Self { method, tol, max_passes, block, seed, .. } = self;
-        let settings = SolveSettings { method, tol, max_passes, block, seed };
+        let settings = SolveSettings {
+            method,
+            tol,
+            max_passes,
+            block,
+            seed,
+            chooses_ridge: self.model.take_auto_ridge(),
+        };
         let dataset = Dataset::read(&self.file, &self.read.options(None), observer)?;
         let options = self.model.options(None, Some(&dataset.account))?;
         let fit = dataset.with_source(|source| stepsize::solve(source, &options, &settings, observer))?;
         reply.fell_short = fit.status != SolveStatus::Converged;
-        reply.account(&dataset.account, &options);
+        reply.account(&dataset.account, &Options { ridge: fit.ridge, ..options.clone() });
         reply.screen.say("Solve", if reply.fell_short { WARN } else { GOOD }, &fit.message);
         fit.rates.into_iter().for_each(|rates| reply.screen.say("", DIM, &describe(rates)));
         let mut loss = significant(fit.loss, 7);
-        if options.ridge == 0.0 && dataset.account.targets.len() == 1 {
+        if options.loss == Loss::Squared && fit.ridge == 0.0 && dataset.account.targets.len() == 1 {
             loss += &format!(", a root mean square error of {}", significant((2.0 * fit.loss).sqrt(), 5));
         }
         reply.screen.say("Loss", BOLD, &loss);
         reply.merge(&fit);
-        reply.model(&Model::new(&dataset, options.loss, fit.coefficients, None), self.save.as_deref())
+        reply.model(
+            &Model::new(&dataset, options.loss, fit.coefficients, fit.classes.as_deref()),
+            self.save.as_deref(),
+        )
     }
 }

@@ -121,7 +121,11 @@ impl View {
                     ("passes", grouped(solution.passes)),
                 ]);
                 html.note(&solution.message);
-                html.coefficients(&solution.coefficients, names, "target");
+                html.coefficients(
+                    &solution.coefficients,
+                    names,
+                    if solution.classes.is_some() { "class" } else { "target" },
+                );
             }
         }
     }

@@ -13,7 +13,7 @@ pub(crate) enum Layout<'a> {
     ColumnMajor {
         stride: usize,
     },
-    /// Row `i` holds the entries `starts[i]..starts[i + 1]`, in increasing column order.
+    /// Row `i` holds the entries `starts[i]..starts[i + 1]`, in any order and each column at most once.
     Csr {
         starts: &'a [usize],
         indices: &'a [u32],
@@ -128,7 +128,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// A sparse matrix: row `i` holds the entries `starts[i]..starts[i + 1]` of `indices` and
-    /// `values`, in increasing column order.
+    /// `values`, in any order and each column at most once.
     pub fn csr<T: Float>(
         starts: &'a [usize],
         indices: &'a [u32],
@@ -141,12 +141,28 @@ impl<'a> Matrix<'a> {
                 && indices.len() == values.len(),
             "the sparse X's row starts, column indices and values do not fit together"
         );
+        // The last row, counted from 1, in which each column was seen. Only rows out of order need it.
+        let mut seen: Vec<usize> = Vec::new();
         for (row, span) in starts.windows(2).enumerate() {
             let used = &indices[span[0]..span[1]];
             let rising = used.iter().zip(used.iter().skip(1)).fold(true, |all, (a, b)| all & (a < b));
+            if !rising && seen.is_empty() {
+                seen = crate::memory::require_room(
+                    format_args!("checking {columns} columns"),
+                    8.0 * columns as f64,
+                )
+                .map(|()| vec![0; columns])?;
+            }
+            let is_new = |&j: &u32| {
+                seen.get_mut(j as usize).is_some_and(|last| std::mem::replace(last, row + 1) <= row)
+            };
             require!(
-                rising && used.last().is_none_or(|&j| (j as usize) < columns),
-                "row {row} of the sparse X needs increasing column indices below {columns}"
+                if rising {
+                    used.last().is_none_or(|&j| (j as usize) < columns)
+                } else {
+                    used.iter().all(is_new)
+                },
+                "row {row} of the sparse X needs column indices below {columns}, each at most once"
             );
         }
         let layout = Layout::Csr { starts, indices };

@@ -32,6 +32,17 @@ impl RowLoss for Huber {
         );
     }
 
+    /// Beyond δ it is that of the parabola that lies above the loss, as in reweighted least squares.
+    #[inline(always)]
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], y: &[N]) {
+        gradient_of_mean(
+            outputs,
+            y,
+            #[inline(always)]
+            |z, y| N::splat(self.delta) / (z - y).map(f64::abs).at_least(N::splat(self.delta)),
+        );
+    }
+
     fn curvature(self, _: f64) -> f64 {
         1.0
     }

@@ -27,6 +27,23 @@ impl RowLoss for Logistic {
         );
     }
 
+    #[inline(always)]
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], y: &[N]) {
+        gradient_of_mean(
+            outputs,
+            y,
+            #[inline(always)]
+            |z, _| {
+                let p = sigmoid(z.map(|z| -z.abs()));
+                p - p * p
+            },
+        );
+    }
+
+    fn output_for(self, mean: f64) -> f64 {
+        (mean / (1.0 - mean)).ln()
+    }
+
     fn curvature(self, _: f64) -> f64 {
         0.25
     }

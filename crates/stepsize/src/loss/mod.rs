@@ -44,6 +44,14 @@ trait RowLoss: Copy {
     /// Replaces the outputs by the loss's derivatives with respect to them.
     fn gradient<N: Number>(self, outputs: &mut [N], y: &[N]);
 
+    /// Replaces the outputs by the loss's second derivative in each, or by what stands in for one that is 0.
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], y: &[N]);
+
+    /// The output whose expected target is `mean`.
+    fn output_for(self, mean: f64) -> f64 {
+        mean
+    }
+
     /// The largest second derivative, near a constant fit to targets of this mean.
     fn curvature(self, mean: f64) -> f64;
 
@@ -123,6 +131,15 @@ impl Loss {
         if self == Self::Squared { squared::Squared.gradient(outputs, y) } else { of_any(self, outputs, y) }
     }
 
+    #[inline(always)]
+    pub(crate) fn second_derivatives<N: Number>(self, outputs: &mut [N], y: &[N]) {
+        with_row_loss!(self, |loss| loss.second_derivatives(outputs, y))
+    }
+
+    pub(crate) fn output_for(self, mean: f64) -> f64 {
+        with_row_loss!(self, |loss| loss.output_for(mean))
+    }
+
     pub(crate) fn curvature(self, mean: f64) -> f64 {
         with_row_loss!(self, |loss| loss.curvature(mean))
     }
@@ -161,7 +178,7 @@ fn mean_over_targets<N: Number>(outputs: &[N], y: &[N], term: impl Fn(N, N) -> N
     sum * (outputs.len() as f64).recip()
 }
 
-/// The gradient of such a mean, from the `derivative` of one term.
+/// The derivatives of such a mean, from the `derivative` of one term.
 #[inline(always)]
 fn gradient_of_mean<N: Number>(outputs: &mut [N], y: &[N], derivative: impl Fn(N, N) -> N) {
     let share = (outputs.len() as f64).recip();

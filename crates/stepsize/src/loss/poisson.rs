@@ -28,6 +28,20 @@ impl RowLoss for Poisson {
         );
     }
 
+    #[inline(always)]
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], y: &[N]) {
+        gradient_of_mean(
+            outputs,
+            y,
+            #[inline(always)]
+            |z, _| z.exponential(),
+        );
+    }
+
+    fn output_for(self, mean: f64) -> f64 {
+        mean.ln()
+    }
+
     fn curvature(self, mean: f64) -> f64 {
         mean.max(1.0)
     }

@@ -25,6 +25,18 @@ impl RowLoss for Softmax {
         }
     }
 
+    #[inline(always)]
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], _: &[N]) {
+        probabilities(outputs);
+        for p in outputs {
+            *p = *p - *p * *p;
+        }
+    }
+
+    fn output_for(self, mean: f64) -> f64 {
+        mean.ln()
+    }
+
     /// The bound of Böhning (1992).
     fn curvature(self, _: f64) -> f64 {
         0.5

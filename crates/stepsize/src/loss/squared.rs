@@ -23,6 +23,11 @@ impl RowLoss for Squared {
         }
     }
 
+    #[inline(always)]
+    fn second_derivatives<N: Number>(self, outputs: &mut [N], _: &[N]) {
+        outputs.fill(N::splat(1.0));
+    }
+
     fn curvature(self, _: f64) -> f64 {
         1.0
     }

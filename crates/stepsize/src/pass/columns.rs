@@ -34,6 +34,10 @@ impl Moments {
         self.variance(j) + self.mean[j].powi(2)
     }
 
+    pub(super) fn of_features(chunk: &Data) -> Self {
+        with_storage!(&chunk.x, x => Self::of(x, chunk))
+    }
+
     /// Sums about the first counted row, which keeps the cancellation small.
     fn of<T: Float>(x: &Storage<T>, chunk: &Data) -> Self {
         let weight = chunk.total_weight();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{ColumnStats, Pass, Source, Stage, Summary, check_width, mismatch};
 use crate::kernel::{Aligned, LINE, Strided, multiply_add, with_simd};
 use crate::linalg::zeros;
-use crate::{Data, Float, Matrix, Result, large_zeros};
+use crate::{Data, Float, Matrix, Result, Scaling, large_zeros};
 
 /// Rows in one product. Blocks are added in f64, so single precision never sums more than these.
 const BLOCK_ROWS: usize = 256;
@@ -31,6 +31,12 @@ pub struct Gram {
 }
 
 impl Gram {
+    /// For columns under a `scaling`, and one target as it is.
+    pub(super) fn about(scaling: &Scaling, mean_weight: f64, double: bool) -> Self {
+        let (shift, scale) = ([&scaling.shift[..], &[0.0]].concat(), [&scaling.scale[..], &[1.0]].concat());
+        Self { shift, scale, mean_weight, double }
+    }
+
     /// The covariance of the features and then the targets (rows) with the features (columns). Unless
     /// `double`, many columns of f32 are multiplied in f32.
     pub(crate) fn covariance(source: &dyn Source, stats: &ColumnStats, double: bool) -> Result<Mat<f64>> {
@@ -41,7 +47,7 @@ impl Gram {
         let scale = deviations.iter().map(|&size| if size > 0.0 { size.recip() } else { 0.0 }).collect();
         let (width, columns, rows) = (shift.len(), stats.columns(), stats.rows as f64);
         let pass = Pass::Gram(Self { shift, scale, mean_weight: stats.x.weight / rows, double });
-        let Summary::Gram(sum) = source.sweep(&pass)? else { return Err(mismatch()) };
+        let Summary::Sums(sum) = source.sweep(&pass)? else { return Err(mismatch()) };
         check_width(width * columns, sum.len())?;
         let mut covariance = zeros(width, columns);
         // In tiles, since half of the entries are written across their columns.

@@ -2,9 +2,13 @@
 //! stream from a file or sit on other machines.
 
 mod columns;
+mod derivatives;
 mod digits;
 mod gram;
+mod labels;
+mod leave_one_out;
 mod norms;
+mod outputs;
 mod power_sums;
 mod predict;
 mod product;
@@ -22,7 +26,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use columns::{ColumnStats, Moments};
+pub(crate) use derivatives::Block;
+pub use derivatives::{Curvature, Judged};
 pub use gram::Gram;
+pub use labels::Labels;
+pub use leave_one_out::LeaveOneOut;
 pub(crate) use norms::squared_norms;
 pub(crate) use predict::predictions;
 use product::Want;
@@ -35,7 +43,7 @@ pub(crate) use watched::Watched;
 
 use crate::error::require;
 use crate::memory::require_room;
-use crate::{Data, Error, Result};
+use crate::{Data, Error, Loss, Result};
 
 /// Inputs with fewer values than this are summed on one thread.
 const PARALLEL_VALUES: usize = 1 << 17;
@@ -74,6 +82,14 @@ pub enum Pass {
     DoubleProduct(Product),
     /// A bounded sample of the rows.
     Sample(Sampler),
+    /// The classes among the targets, as a loss sees them.
+    Labels(Loss),
+    /// The value and the gradient of a loss.
+    Slope(Judged),
+    /// The blocks of its Hessian that belong to one output each.
+    Curvature(Curvature),
+    /// The leave-one-out errors of ridge fits.
+    LeaveOneOut(LeaveOneOut),
 }
 
 /// What a [`Pass`] found in some rows.
@@ -81,8 +97,10 @@ pub enum Pass {
 pub enum Summary {
     /// From [`Pass::Columns`].
     Columns(ColumnStats),
-    /// From [`Pass::Gram`].
-    Gram(Vec<f64>),
+    /// From every pass whose results are only added up.
+    Sums(Vec<f64>),
+    /// From [`Pass::Labels`].
+    Labels(Labels),
     /// From [`Pass::Product`].
     Product(ProductSum),
     /// From [`Pass::Sample`].
@@ -114,6 +132,13 @@ impl Pass {
                     3.0 * columns * models
                 }
             }
+            Self::Labels(_) => 0.0,
+            Self::Slope(judged) => 4.0 * columns * judged.model.intercept.len() as f64,
+            Self::Curvature(curvature) => {
+                ((curvature.blocks() + 1) * curvature.block_length()) as f64
+                    + (curvature.blocks() * chunk.x.rows()) as f64 / rayon::current_num_threads() as f64
+            }
+            Self::LeaveOneOut(fits) => 256.0 * (3.0 * columns + fits.fits.len() as f64 / columns),
             Self::Sample(sampler) => {
                 let row = targets + chunk.x.stored() as f64 / chunk.x.rows().max(1) as f64;
                 2.0 * sampler.size.min(chunk.x.rows()) as f64 * row
@@ -124,10 +149,14 @@ impl Pass {
     fn run_on_one_thread(&self, chunk: &Data, first_row: u64) -> Result<Summary> {
         Ok(match self {
             Self::Columns => Summary::Columns(ColumnStats::of(chunk, first_row)?),
-            Self::Gram(gram) => Summary::Gram(gram.sum(chunk)?),
+            Self::Gram(gram) => Summary::Sums(gram.sum(chunk)?),
             Self::Product(product) => Summary::Product(product.sum(chunk, Want::Gradients)?),
             Self::Sample(sampler) => Summary::Sample(sampler.pick(chunk, first_row)?),
             Self::DoubleProduct(product) => Summary::Product(product.sum(chunk, Want::DoubleGradients)?),
+            Self::Labels(loss) => Summary::Labels(Labels::of(chunk, *loss, first_row)),
+            Self::Slope(judged) => Summary::Sums(judged.sum(chunk)?),
+            Self::Curvature(curvature) => Summary::Sums(curvature.sum(chunk, first_row)?),
+            Self::LeaveOneOut(fits) => Summary::Sums(fits.sum(chunk)?),
         })
     }
 }
@@ -137,7 +166,8 @@ impl Summary {
     pub fn merge(self, other: Self) -> Result<Self> {
         Ok(match (self, other) {
             (Self::Columns(a), Self::Columns(b)) => Self::Columns(a.merge(b)?),
-            (Self::Gram(a), Self::Gram(b)) => Self::Gram(add(a, &b)?),
+            (Self::Sums(a), Self::Sums(b)) => Self::Sums(add(a, &b)?),
+            (Self::Labels(a), Self::Labels(b)) => Self::Labels(a.merge(b)),
             (Self::Product(a), Self::Product(b)) => Self::Product(a.merge(&b)?),
             (Self::Sample(a), Self::Sample(b)) => Self::Sample(a.merge(b)),
             _ => return Err(mismatch()),

@@ -93,28 +93,39 @@ impl Product {
     fn add_dense<X: Float, T: Float>(&self, x: &Storage<X>, chunk: &Data, sum: &mut ProductSum) {
         let (columns, by_rows) = (x.columns, matches!(x.layout, Layout::RowMajor));
         let mut models = Residuals::<T>::new(self, columns, by_rows, !sum.gradient.is_empty());
-        let (zeros, ones, depth) = (vec![0.0; columns], vec![1.0; columns], models.block_rows);
-        let panel = columns.next_multiple_of(LINE);
-        let stage = Stage { shift: &zeros, scale: &ones, unit_weight: None, panel, depth };
-        let (mut staged, mut rows) = (Aligned::<X>::zeros(0), Vec::new());
-        for start in (0..chunk.x.rows()).step_by(depth) {
-            let block = chunk.slice(start..chunk.x.rows().min(start + depth));
-            let count = block.x.rows();
-            let view = match block.weights.is_some_and(|weights| weights.contains(&0.0)) {
-                false => x.slice(start..start + count).strided(),
-                // Rows of weight 0 are left as zeros, since they may hold anything.
-                true => {
-                    if staged.is_empty() {
-                        staged = Aligned::zeros(depth * panel);
-                    }
-                    rows.clear();
-                    rows.extend(0..count);
-                    stage.write(&block, &rows, &mut staged);
-                    Strided { values: &staged, rows: count, depth: columns, row: panel, step: 1 }
-                }
-            };
-            models.add(view, &block, sum);
-        }
+        for_each_block(x, chunk, models.block_rows, |view, block| models.add(view, block, sum));
         models.flush(sum);
+    }
+}
+
+/// Visits dense rows, `depth` at a time.
+pub(super) fn for_each_block<X: Float>(
+    x: &Storage<X>,
+    chunk: &Data,
+    depth: usize,
+    mut visit: impl FnMut(Strided<X>, &Data),
+) {
+    let columns = x.columns;
+    let (zeros, ones) = (vec![0.0; columns], vec![1.0; columns]);
+    let panel = columns.next_multiple_of(LINE);
+    let stage = Stage { shift: &zeros, scale: &ones, unit_weight: None, panel, depth };
+    let (mut staged, mut rows) = (Aligned::<X>::zeros(0), Vec::new());
+    for start in (0..chunk.x.rows()).step_by(depth) {
+        let block = chunk.slice(start..chunk.x.rows().min(start + depth));
+        let count = block.x.rows();
+        let view = match block.weights.is_some_and(|weights| weights.contains(&0.0)) {
+            false => x.slice(start..start + count).strided(),
+            // Rows of weight 0 are left as zeros, since they may hold anything.
+            true => {
+                if staged.is_empty() {
+                    staged = Aligned::zeros(depth * panel);
+                }
+                rows.clear();
+                rows.extend(0..count);
+                stage.write(&block, &rows, &mut staged);
+                Strided { values: &staged, rows: count, depth: columns, row: panel, step: 1 }
+            }
+        };
+        visit(view, &block);
     }
 }

@@ -16,7 +16,18 @@ use crate::{Data, Float};
 const FEW: usize = 6;
 
 /// Gradients are moved into f64 after this many rows, so that single precision never sums more.
-const FLUSH_ROWS: usize = 1024;
+pub(super) const FLUSH_ROWS: usize = 1024;
+
+/// The rows of a block that stays in cache between two products: in the first level where that is possible.
+pub(super) fn block_rows<T>(width: usize, few: bool, by_rows: bool) -> usize {
+    let fitting = |bytes: usize| bytes / size_of::<T>() / width / 8 * 8;
+    match (few, by_rows) {
+        (true, true) => fitting(1 << 14).clamp(4, 256),
+        (false, true) => fitting(1 << 18).clamp(32, 64),
+        (true, false) => 2048,
+        (false, false) => fitting(1 << 19).clamp(256, 2048),
+    }
+}
 
 /// Few models lie one after another, in `coef`, `gradient` and `outputs`. Many are interleaved.
 pub(super) struct Residuals<'a, T> {
@@ -40,14 +51,7 @@ impl<'a, T: Float> Residuals<'a, T> {
         let (models, line) = (product.intercept.len(), 64 / size_of::<T>());
         let few = models <= FEW;
         let stride = if few { columns } else { models }.next_multiple_of(line);
-        // A block stays in cache between the two products: in the first level where that is possible.
-        let fitting = |bytes: usize| bytes / size_of::<T>() / columns.max(models) / 8 * 8;
-        let block_rows = match (few, by_rows) {
-            (true, true) => fitting(1 << 14).clamp(4, 256),
-            (false, true) => fitting(1 << 18).clamp(32, 64),
-            (true, false) => 2048,
-            (false, false) => fitting(1 << 19).clamp(256, 2048),
-        };
+        let block_rows = block_rows::<T>(columns.max(models), few, by_rows);
         let len = stride * if few { models } else { columns };
         let mut residuals = Self {
             product,

@@ -13,7 +13,14 @@ impl Source for Watched<'_> {
     fn sweep(&self, pass: &Pass) -> Result<Summary> {
         let Some(data) = self.0.in_memory() else { return self.0.sweep(pass) };
         let per_value = match pass {
-            Pass::Columns => 1,
+            Pass::Columns | Pass::Labels(_) => 1,
+            Pass::Slope(judged) => 2 * judged.model.intercept.len(),
+            Pass::Curvature(curvature) => {
+                let products =
+                    (curvature.share * curvature.block_length() as f64) as usize / data.x.columns();
+                curvature.blocks() * (1 + products / 2)
+            }
+            Pass::LeaveOneOut(_) => data.x.columns(),
             Pass::Gram(_) => data.x.columns() / 2 + data.targets,
             Pass::Product(product) | Pass::DoubleProduct(product) => 2 * product.intercept.len(),
             Pass::Sample(sampler) => sampler.models.intercept.len(),

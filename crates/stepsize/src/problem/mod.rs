@@ -10,9 +10,10 @@ use std::sync::{Arc, OnceLock};
 
 pub use options::{AdvisedFor, Options};
 pub(crate) use space::Space;
+pub(crate) use targets::{check_target, classes};
 
 use crate::error::require;
-use crate::pass::{ColumnStats, row_major_copy};
+use crate::pass::{ColumnStats, Labels, row_major_copy};
 use crate::{Data, Error, Loss, Matrix, Result, Scaling};
 
 /// The rows that judge a run and take no part in it.
@@ -59,7 +60,10 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     /// For the logistic and softmax losses, each different whole number in y is a class.
     pub fn new(data: &Data<'a>, options: &Options, validation: Option<Validation<'a>>) -> Result<Self> {
-        let classes = targets::classes(data, options.loss)?;
+        let classes = match options.loss.classifies() {
+            true => classes(&Labels::of(data, options.loss, 0), options.loss)?,
+            false => None,
+        };
         let rows = |data: &Data<'a>, name: &str| {
             let y = targets::checked(data, options.loss, classes.as_deref(), name)?;
             Ok::<_, Error>(Rows { x: data.x, y, targets: data.targets, weights: data.weights.map(Cow::from) })

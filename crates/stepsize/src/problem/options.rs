@@ -40,7 +40,7 @@ impl Options {
         match self.loss {
             Loss::Squared => self.check(columns, targets),
             loss => Err(Error::NotCovered(format!(
-                "{work} for the {loss} loss; `advise`, `train` and `race` take it, on rows in memory"
+                "{work} for the {loss} loss; `solve` takes it, and so do `advise`, `train` and `race` on rows in memory"
             ))),
         }
     }

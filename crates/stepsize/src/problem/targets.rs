@@ -3,25 +3,23 @@
 use std::borrow::Cow;
 
 use crate::error::require;
+use crate::pass::Labels;
 use crate::{Data, Error, Loss, Result};
 
 /// More classes than this need two rows each, on average.
 const FEW_CLASSES: usize = 100;
 
 /// The different labels in order, if the loss takes these targets as classes.
-pub(super) fn classes(data: &Data, loss: Loss) -> Result<Option<Vec<f64>>> {
+pub(crate) fn classes(found: &Labels, loss: Loss) -> Result<Option<Vec<f64>>> {
     require!(
-        loss != Loss::Softmax || data.targets == 1,
+        loss != Loss::Softmax || found.targets == 1,
         "the softmax loss takes one column of labels, but y has {}; for one-hot rows, give the place of each 1",
-        data.targets
+        found.targets
     );
-    if !loss.classifies() || data.targets > 1 || data.counted().any(|row| data.y[row].fract() != 0.0) {
+    if !loss.classifies() || found.targets > 1 || found.has_fraction {
         return Ok(None);
     }
-    // Adding 0 makes −0 and 0 one label.
-    let mut labels: Vec<f64> = data.counted().map(|row| data.y[row] + 0.0).collect();
-    labels.sort_unstable_by(f64::total_cmp);
-    labels.dedup();
+    let labels: Vec<f64> = found.weights.keys().map(|&label| label as f64).collect();
     let count = labels.len();
     require!(count > 0, "the data has no rows (or all of their weights are zero)");
     require!(count > 1, "y holds one class only, so there is nothing to tell apart");
@@ -30,10 +28,16 @@ pub(super) fn classes(data: &Data, loss: Loss) -> Result<Option<Vec<f64>>> {
         "the logistic loss takes two classes, but y has {count}; use softmax"
     );
     require!(
-        count <= FEW_CLASSES || 2 * count <= data.counted().count(),
+        count <= FEW_CLASSES || 2 * count as u64 <= found.rows,
         "y has {count} different values that seldom repeat, so they are not classes"
     );
     Ok(Some(labels))
+}
+
+/// Refuses a target that is no class, if the loss does not take it.
+pub(crate) fn check_target(loss: Loss, name: &str, row: u64, value: f64) -> Result<()> {
+    let Some(wanted) = loss.refusal(value) else { return Ok(()) };
+    Err(Error::Invalid(format!("{name} holds {value} at row {row}, but the {loss} loss takes {wanted}")))
 }
 
 /// The targets, with each label as the number of its class. Messages call them `name`.
@@ -59,11 +63,11 @@ pub(super) fn checked<'a>(
                     numbers[row] = class as f64;
                     continue;
                 }
-                Some(Err(_)) => "that label is not among the training rows'".into(),
-                None => match loss.refusal(value) {
-                    Some(wanted) => format!("the {loss} loss takes {wanted}"),
-                    None => continue,
-                },
+                Some(Err(_)) => "that label is not among the training rows'",
+                None => {
+                    check_target(loss, name, row as u64, value)?;
+                    continue;
+                }
             };
             return Err(Error::Invalid(format!("{name} holds {value} at row {row}, but {fault}")));
         }

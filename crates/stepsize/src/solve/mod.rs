@@ -1,4 +1,4 @@
-//! Least squares and ridge with nothing to tune: the methods, and the choice among them.
+//! The least loss, with nothing to tune: the methods, and the choice among them.
 
 mod cost;
 mod descent;
@@ -13,7 +13,9 @@ mod precondition;
 mod problem;
 mod projections;
 mod report;
+mod ridge;
 mod rows;
+mod smooth;
 #[cfg(test)]
 mod tests;
 mod triangle;
@@ -30,11 +32,12 @@ pub use report::{Method, Solution, SolveSettings, SolveStatus};
 use crate::data::with_storage;
 use crate::error::require;
 use crate::pass::{ColumnStats, Source};
-use crate::{Data, Error, Matrix, Observer, Options, Result};
+use crate::{Data, Error, Loss, Matrix, Observer, Options, Result};
 
 const LARGEST_BLOCK: usize = 1 << 16;
 
-/// Minimises ½ mean (x·w − y)² + ½ ridge ‖w‖². Of several minimisers it returns the one of least norm.
+/// Minimises the mean loss of the rows plus ½ ridge ‖w‖². Of several minimisers of least squares it returns the
+/// one of least norm.
 ///
 /// ```
 /// use stepsize::{Data, Matrix, Options, Silent, SolveSettings, solve};
@@ -53,6 +56,21 @@ pub fn solve(
 ) -> Result<Solution> {
     settings.check()?;
     require!(options.start.is_none(), "solve takes no start, as its answer does not depend on one");
+    let (loss, method) = (options.loss, settings.method);
+    require!(
+        loss == Loss::Squared || matches!(method, Method::Auto | Method::Lbfgs),
+        "the method {method} is for least squares; for the {loss} loss, use auto"
+    );
+    if settings.chooses_ridge {
+        let options = Options { ridge: ridge::choose(source, options, observer)?, ..options.clone() };
+        let mut fit =
+            solve(source, &options, &SolveSettings { chooses_ridge: false, ..*settings }, observer)?;
+        fit.message += &format!("; the ridge {:.2e} did best on rows that were left out", fit.ridge);
+        return Ok(fit);
+    }
+    if loss != Loss::Squared || method == Method::Lbfgs {
+        return smooth::solve(&smooth::Objective::new(source, options, observer)?, settings);
+    }
     let problem = LeastSquares::new(source, ColumnStats::gather(source)?, options, settings.tol, observer)?;
     Job::new(&problem, options.intercept, settings).solve()
 }
@@ -176,7 +194,7 @@ impl<'a> Job<'a> {
                 Ok(Some(Attempt { rank: Some(0), ..Attempt::new(method, answer) }))
             }
             (Method::Auto | Method::Direct, _) => self.direct(),
-            (Method::Krylov, _) => krylov(None),
+            (Method::Krylov | Method::Lbfgs, _) => krylov(None),
             (_, None) => Err(Error::NotCovered(format!(
                 "{method} on rows that are not in memory; use direct or krylov"
             ))),
@@ -252,6 +270,18 @@ impl<'a> Job<'a> {
             message += "; the columns may be dependent, and this solution has least norm only once they are balanced";
         }
         let coefficients = problem.coefficients(&answer.coef);
-        Ok(Solution { coefficients, status, method, loss, excess, passes, rank, rates, message })
+        Ok(Solution {
+            coefficients,
+            status,
+            method,
+            loss,
+            excess,
+            passes,
+            rank,
+            rates,
+            ridge: problem.ridge,
+            classes: None,
+            message,
+        })
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::KaczmarzRates;
 use crate::{Coefficients, Error, Result};
 
-/// A way to solve least squares.
+/// A way to solve. All but the first and the last are for least squares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(try_from = "String", rename_all = "kebab-case")]
 pub enum Method {
@@ -23,17 +23,21 @@ pub enum Method {
     Kaczmarz,
     /// Variance-reduced SGD, with a Krylov finish that certifies it. It needs the rows in memory.
     Svrg,
+    /// L-BFGS on top of the blocks of the Hessian, for any loss.
+    Lbfgs,
 }
 
 impl FromStr for Method {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        [Self::Auto, Self::Direct, Self::Krylov, Self::Kaczmarz, Self::Svrg]
+        [Self::Auto, Self::Direct, Self::Krylov, Self::Kaczmarz, Self::Svrg, Self::Lbfgs]
             .into_iter()
             .find(|method| method.to_string().eq_ignore_ascii_case(text))
             .ok_or_else(|| {
-                Error::Invalid(format!("unknown method {text:?}; use auto, direct, krylov, kaczmarz or svrg"))
+                Error::Invalid(format!(
+                    "unknown method {text:?}; use auto, direct, krylov, kaczmarz, svrg or lbfgs"
+                ))
             })
     }
 }
@@ -66,11 +70,13 @@ pub struct SolveSettings {
     pub block: usize,
     /// Decides the rows that are drawn.
     pub seed: u64,
+    /// Whether the ridge is chosen by the loss on rows that are left out, in place of that of the options.
+    pub chooses_ridge: bool,
 }
 
 impl Default for SolveSettings {
     fn default() -> Self {
-        Self { method: Method::Auto, tol: 1e-8, max_passes: 20_000, block: 1, seed: 0 }
+        Self { method: Method::Auto, tol: 1e-8, max_passes: 20_000, block: 1, seed: 0, chooses_ridge: false }
     }
 }
 
@@ -84,6 +90,8 @@ pub enum SolveStatus {
     Stalled,
     /// The passes ran out first.
     OutOfBudget,
+    /// The classes can be told apart without a mistake and there is no ridge, so no minimum exists.
+    Separable,
 }
 
 impl fmt::Display for SolveStatus {
@@ -112,6 +120,12 @@ pub struct Solution {
     pub rank: Option<usize>,
     /// Kaczmarz's rates, if that was the method.
     pub rates: Option<KaczmarzRates>,
+    /// The ridge, as given or chosen.
+    #[serde(default)]
+    pub ridge: f64,
+    /// The label of each class, in order, if the targets are classes.
+    #[serde(default)]
+    pub classes: Option<Vec<f64>>,
     /// The outcome in words, with what to do if it fell short.
     pub message: String,
 }
