@@ -1,4 +1,4 @@
-"""`solve` for cross-entropy, Poisson and Huber, and the choice of the ridge, against SciPy and scikit-learn."""
+"""`solve` for cross-entropy, Poisson and Huber, and its choice of ridge, against SciPy and scikit-learn."""
 
 import numpy as np
 import pandas as pd
@@ -246,6 +246,13 @@ def test_the_chosen_ridge_classifies_as_well_as_cross_validation(classes):
     )
 
 
+def test_a_column_of_huge_values_does_not_hide_the_others_from_the_choice():
+    x, y = rows("logistic")
+    seconds = np.random.default_rng(1).uniform(1.6e9, 1.7e9, len(y))
+    plain, timed = (stepsize.solve(columns, y, "auto", loss="logistic") for columns in (x, np.c_[x, seconds]))
+    assert timed.loss == pytest.approx(plain.loss, rel=0.02)
+
+
 def test_the_ridge_of_wide_sparse_data_is_chosen():
     random = np.random.default_rng(0)
     x = sparse.random_array((4000, 2500), density=0.01, rng=random, format="csr")
@@ -254,28 +261,26 @@ def test_the_ridge_of_wide_sparse_data_is_chosen():
     assert stepsize.solve(x, y, "auto").ridge == pytest.approx(4 / 4000, rel=0.3)
 
 
-def test_sparse_indices_may_come_in_any_order():
+@pytest.mark.parametrize("columns", [40, 1500])
+def test_sparse_indices_may_come_in_any_order(columns):
     random = np.random.default_rng(0)
-    for columns in (40, 1500):
-        x = sparse.random_array((300, columns), density=0.1, rng=random, format="csr")
-        y = x @ random.standard_normal(columns) + random.standard_normal(300)
-        order = np.lexsort((random.random(x.nnz), np.repeat(np.arange(300), np.diff(x.indptr))))
-        mixed = sparse.csr_array((x.data[order], x.indices[order], x.indptr), x.shape)
-        plan = stepsize.Plan(0.01, 4, 200, momentum=0.5)
-        answers = [
-            *(
-                lambda x, method=method: stepsize.solve(x, y, 0.1, method=method).loss
-                for method in ("direct", "krylov", "kaczmarz", "svrg")
-            ),
-            lambda x: stepsize.profile(x, y, standardize=True).max_lr(),
-            lambda x: stepsize.train(x, y, plan, standardize=True).curve.final_loss,
-            lambda x: stepsize.train(x, y > 0, plan, loss="logistic", optimizer="adamw").curve.final_loss,
-            lambda x: stepsize.sklearn.Regressor(0.1).partial_fit(x, y).intercept_,
-        ]
-        assert [answer(mixed) for answer in answers] == pytest.approx(
-            [answer(x) for answer in answers], rel=1e-6
-        )
-        assert not mixed.has_sorted_indices
+    x = sparse.random_array((300, columns), density=0.1, rng=random, format="csr")
+    y = x @ random.standard_normal(columns) + random.standard_normal(300)
+    order = np.lexsort((random.random(x.nnz), np.repeat(np.arange(300), np.diff(x.indptr))))
+    mixed = sparse.csr_array((x.data[order], x.indices[order], x.indptr), x.shape)
+    plan = stepsize.Plan(0.01, 4, 200, momentum=0.5)
+    answers = [
+        *(
+            lambda x, method=method: stepsize.solve(x, y, 0.1, method=method).loss
+            for method in ("direct", "krylov", "kaczmarz", "svrg")
+        ),
+        lambda x: stepsize.profile(x, y, standardize=True).max_lr(),
+        lambda x: stepsize.train(x, y, plan, standardize=True).curve.final_loss,
+        lambda x: stepsize.train(x, y > 0, plan, loss="logistic", optimizer="adamw").curve.final_loss,
+        lambda x: stepsize.sklearn.Regressor(0.1).partial_fit(x, y).intercept_,
+    ]
+    assert [answer(mixed) for answer in answers] == pytest.approx([answer(x) for answer in answers], rel=1e-6)
+    assert not mixed.has_sorted_indices
 
 
 @parametrize_with_checks([Classifier()])

@@ -16,8 +16,7 @@ pub(crate) const BRIEF: f64 = 6e9;
 /// A forecast that the theory could give, if roughly, is measured only where a run costs less than this.
 pub(crate) const LONGEST: f64 = 100.0 * BRIEF;
 
-/// Cross-validation holds out one of this many parts at a time, until this many rows have been held out.
-const FOLDS: usize = 5;
+/// Cross-validation goes on until this many rows have been held out.
 const ENOUGH_HELD_OUT: u64 = 2000;
 
 /// A pilot is scored on about this many rows.
@@ -57,10 +56,7 @@ impl<'a> Measured<'a> {
     /// The same for a search among runs of so many steps. If it `estimates`, it holds out rows of its own in
     /// turn.
     pub(crate) fn for_search(self, steps: u64, estimates: bool) -> Self {
-        let count = (FOLDS as u64 * ENOUGH_HELD_OUT).div_ceil(self.problem.rows()).min(FOLDS as u64);
-        let fold =
-            |k: u64| self.problem.holding_out(k as f64 / FOLDS as f64..(k + 1) as f64 / FOLDS as f64).ok();
-        Self { folds: (0..count).filter(|_| estimates).filter_map(fold).collect(), steps, ..self }
+        Self { folds: self.problem.folds(if estimates { ENOUGH_HELD_OUT } else { 0 }), steps, ..self }
     }
 
     /// The trials that it takes to hold out each part once.

@@ -129,7 +129,8 @@ impl Fitted {
         }
         require!(
             estimates.iter().all(|estimate| (estimate.low + estimate.high).is_finite()),
-            "the logs put no bound on this plan's loss; check that all runs are of one model and one loss"
+            "the logs put no bound on this plan's loss, as they are far from a power law; ask for fewer steps, and check that \
+             all runs are of one model and one loss"
         );
         let series = |part: fn(&Estimate) -> f64| estimates.iter().map(part).collect::<Vec<f64>>();
         let can_split = self.range.knows_decay();

@@ -11,7 +11,17 @@ use crate::error::require;
 /// rows.
 const GOLDEN: f64 = 0.618_033_988_749_894_9;
 
+/// Cross-validation holds out one of this many parts at a time.
+const FOLDS: u64 = 5;
+
 impl Problem<'_> {
+    /// The problem with one part after another held out, until `enough` rows have been.
+    pub(crate) fn folds(&self, enough: u64) -> Vec<Self> {
+        let edge = |part: u64| part as f64 / FOLDS as f64;
+        let count = (FOLDS * enough).div_ceil(self.rows.max(1)).min(FOLDS);
+        (0..count).filter_map(|part| self.holding_out(edge(part)..edge(part + 1)).ok()).collect()
+    }
+
     /// The problem with a `part` of [0, 1) held out. The k-th row of a class, or of all rows, lies at k times
     /// the golden ratio. The first of each class always stays, so every class is trained on.
     pub(crate) fn holding_out(&self, part: Range<f64>) -> Result<Self> {

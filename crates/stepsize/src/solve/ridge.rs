@@ -18,7 +18,6 @@ const WIDEST: usize = 2048;
 const PER_DECADE: f64 = 4.0;
 
 /// Otherwise a fifth of the rows is held out at a time, until this many have been.
-const FOLDS: u32 = 5;
 const ENOUGH_HELD_OUT: u64 = 10_000;
 
 /// The fits of that search, and the most factors of √10 that it moves from its first ridge.
@@ -33,12 +32,23 @@ pub(super) fn choose(source: &dyn Source, options: &Options, observer: &dyn Obse
         _ if options.loss == Loss::Squared && problem.columns() <= WIDEST => {
             by_leaving_one_out(&problem, options)
         }
-        (trace, Some(data)) => by_holding_out(&Problem::new(&data, options, None)?, trace, observer),
+        (_, Some(data)) => {
+            by_holding_out(&Problem::new(&data, options, None)?, usual_trace(&problem), observer)
+        }
         _ => Err(Error::NotCovered(format!(
             "choosing the ridge on rows that are not in memory, but for least squares on up to {WIDEST} columns; \
              choose it on a part of them, and divide it by how many times larger the whole is"
         ))),
     }
+}
+
+/// The trace, without what a few huge columns add. A ridge on their scale would hide all the others.
+fn usual_trace(problem: &LeastSquares) -> f64 {
+    let sizes =
+        problem.moments.iter().zip(&problem.scaling.scale).map(|(moment, scale)| moment * scale * scale);
+    let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
+    sizes.sort_unstable_by(f64::total_cmp);
+    sizes.iter().map(|size| size.min(100.0 * sizes[(sizes.len() - 1) / 2])).sum()
 }
 
 fn by_leaving_one_out(problem: &LeastSquares, options: &Options) -> Result<f64> {
@@ -84,10 +94,7 @@ fn by_leaving_one_out(problem: &LeastSquares, options: &Options) -> Result<f64> 
 
 /// Walks downhill from a first ridge by factors of √10, and ends at the vertex of a parabola.
 fn by_holding_out(problem: &Problem, trace: f64, observer: &dyn Observer) -> Result<f64> {
-    let count = (u64::from(FOLDS) * ENOUGH_HELD_OUT).div_ceil(problem.rows().max(1)).min(FOLDS.into()) as u32;
-    let edge = |fold: u32| f64::from(fold) / f64::from(FOLDS);
-    let folds: Vec<Problem> =
-        (0..count).filter_map(|fold| problem.holding_out(edge(fold)..edge(fold + 1)).ok()).collect();
+    let folds = problem.folds(ENOUGH_HELD_OUT);
     if folds.is_empty() {
         return Err(Error::Invalid("there are too few rows to hold any out; give the ridge".into()));
     }

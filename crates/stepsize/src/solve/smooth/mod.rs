@@ -24,8 +24,13 @@ const MEMORY: std::ops::RangeInclusive<usize> = 6..=40;
 /// Without a ridge's bound, the excess is taken to be at most this many times the gain that the model expects.
 const CAUTION: f64 = 20.0;
 
-/// A ridge's bound is given up once the estimate is this far below the tolerance.
+/// A ridge's bound is given up once the estimate is this far below the tolerance, or after twice the steps that met it.
 const PATIENCE: f64 = 1e-3;
+
+/// A problem with at most this many products in a pass is solved this closely, whatever the tolerance. That
+/// takes microseconds, and the answer then does not depend on the path to it.
+const TINY: usize = 1 << 12;
+const POLISHED: f64 = 1e-13;
 
 const MOST_BACKTRACKS: usize = 40;
 
@@ -97,13 +102,16 @@ fn line_search(
 }
 
 pub(super) fn solve(objective: &Objective, settings: &SolveSettings) -> Result<Solution> {
-    let SolveSettings { tol, max_passes, .. } = *settings;
+    let is_tiny = objective.stored() * objective.outputs() <= TINY;
+    let (tol, max_passes) = (settings.tol.min(if is_tiny { POLISHED } else { 1.0 }), settings.max_passes);
     let mut point = objective.at(objective.start())?;
     require!(point.loss.is_finite(), "the loss overflows; rescale the targets");
     let (start, mut blocks) = (point.loss, Blocks::new(objective, &point, 0)?);
-    let most = (objective.stored() / (4 * point.weights.len())).clamp(*MEMORY.start(), *MEMORY.end());
+    let most =
+        (objective.stored().max(1 << 20) / (4 * point.weights.len())).clamp(*MEMORY.start(), *MEMORY.end());
     let (mut memory, mut losses, mut renewed) = (VecDeque::<Secant>::new(), vec![start], 0);
-    let mut bounds = Vec::new();
+    // The proven bound at each step, and the step since which the estimate has met the tolerance.
+    let (mut bounds, mut met) = (Vec::new(), None);
     let (status, excess, is_proven) = loop {
         let steps = losses.len() - 1;
         let relative = |excess: f64| {
@@ -133,7 +141,8 @@ pub(super) fn solve(objective: &Objective, settings: &SolveSettings) -> Result<S
         // At the slow rate 1 / steps, thrice the gain of the last quarter of the steps is still to come.
         let lately = 3.0 * relative((losses[steps.saturating_sub((steps / 4).max(2))] - point.loss).max(0.0));
         let estimate = expected.max(lately);
-        if estimate <= if proven.is_finite() { PATIENCE * tol } else { tol } {
+        met = met.or(Some(steps)).filter(|_| estimate <= tol);
+        if met.is_some_and(|met| proven.is_infinite() || estimate <= PATIENCE * tol || steps > 2 * met) {
             break (SolveStatus::Converged, estimate, false);
         }
         let Some(next) = line_search(objective, &point, &direction, max_passes)? else {
@@ -158,7 +167,8 @@ pub(super) fn solve(objective: &Objective, settings: &SolveSettings) -> Result<S
         losses.push(next.loss);
         point = next;
     };
-    let passes = objective.passes();
+    let is_met = excess <= settings.tol && status != SolveStatus::Separable;
+    let (status, passes) = (if is_met { SolveStatus::Converged } else { status }, objective.passes());
     let mut message = format!("{status}: {} took {passes} passes, and ", Method::Lbfgs);
     message += &match status {
         SolveStatus::Separable => {
