@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from problems import labels
 from torch.nn import functional
 
 import stepsize
@@ -22,12 +23,6 @@ Array = NDArray[Any]
 
 # The advised rate comes first. The others are a factor of 2^(1/3) apart, and farther out a factor of 4.
 FACTORS = 2.0 ** np.array([0, *(k / 3 for k in range(-9, 10) if k), -9, -7, -5, 5, 7, 9])
-
-
-def labels(y: Array) -> Array:
-    """The target's own values if they are few, and else whether it is above its median."""
-    values, places = np.unique(y, return_inverse=True)
-    return places if len(values) <= 10 else (y > np.median(y)).astype(int)
 
 
 def split(X: Array, y: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import problems
-from classifying import labels
 from cyanure.estimators import Classifier
 from glum import GeneralizedLinearRegressor
 from harness import Row, comparisons
@@ -77,7 +76,7 @@ def rows() -> Iterator[Row]:
     yield from compare("Fashion-MNIST, softmax", X, y.astype(int), 1e-4, 1)
     for name in TABLES:
         arrays = np.load(problems.ROOT.parent / "shared" / "data" / f"{name}.npz")
-        X, y = arrays["X"], labels(arrays["y"])
+        X, y = arrays["X"], problems.labels(arrays["y"])
         standardised = (X - X.mean(0)) / np.where(X.std(0) > 0, X.std(0), 1)
         for kind, columns in [("raw", X), ("standardised", standardised)]:
             yield next(compare(f"{name}, {kind}", columns, y, 1 / len(y), 3, others=False))

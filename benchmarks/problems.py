@@ -89,6 +89,12 @@ def power_law(rows: int = 50_000, columns: int = 4096) -> Problem:
     return x, y
 
 
+def labels(y: NDArray[Any]) -> NDArray[Any]:
+    """The target's own values if they are few, and else whether it is above its median."""
+    values, places = np.unique(y, return_inverse=True)
+    return places if len(values) <= 10 else (y > np.median(y)).astype(int)
+
+
 def noisy_targets(x: Any, targets: int, rng: np.random.Generator) -> NDArray[np.float64]:
     signal = x @ rng.standard_normal((x.shape[1], targets), x.dtype)
     y = signal / signal.std() + 0.5 * rng.standard_normal(signal.shape)

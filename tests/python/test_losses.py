@@ -252,9 +252,8 @@ def test_bad_input_names_its_cause(X, y, options, message):
 
 
 def test_what_knows_least_squares_alone_says_so():
-    for work in (stepsize.solve, stepsize.profile):
-        with pytest.raises(ValueError, match="for the logistic loss; `advise`, `train` and `race` take it"):
-            work(FRAME, "y")
+    with pytest.raises(ValueError, match="a profile for the logistic loss; `solve` takes it"):
+        stepsize.profile(FRAME, "y")
     with pytest.raises(ValueError, match="need the rows in memory"):
         stepsize.Profile.power_law(9, 1).forecast(Plan(0.1, 1, 5, optimizer="adamw"))
 
